@@ -1,0 +1,5 @@
+"""The error that users are meant to read."""
+
+
+class InputError(ValueError):
+    """A file or a setting cannot be used. The message is one line that gives the cause."""

@@ -1,0 +1,167 @@
+"""The default model: a fixed Bayesian filter, plus a small network on the packed mosaic for what it misses."""
+
+import functools
+from typing import ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rawsr_jax import ops
+from rawsr_jax.models.base import Shot, Upscaler, centre_crop
+
+_SCALE = 16  # brings ordinary detail, in root units, to about 1
+
+
+class Features(NamedTuple):
+    """The packed mosaic in root units (`ops.linear_to_root`), each (B, H / 2, W / 2, 4)."""
+
+    root: Array
+    level: Array  # its local mean
+    detail: Array  # its difference from that
+    sigma: Array  # its noise, and zero where the sensor is saturated
+
+
+class Fast(Upscaler):
+    """Gated residual blocks at the packed size (`width`, `outer` each way) and at half of it (`inner_width`, `inner`).
+
+    The network has no biases, and sees only detail and noise: a flat, clean field gives exactly zero, so no grid.
+    Colour, blur and noise steer it by scaling channels.
+    """
+
+    width: int = 32
+    inner_width: int = 64
+    outer: int = 1
+    inner: int = 3
+
+    linear_output: ClassVar[bool] = True
+    estimates_blur: ClassVar[bool] = True
+    stride: ClassVar[int] = 4
+
+    @property
+    def halo(self) -> int:
+        return 4 + 8 * self.outer + 8 * self.inner
+
+    def setup(self) -> None:
+        self.estimator = BlurEstimator()
+
+    def probe(self, shot: Shot) -> tuple[Array, Array]:
+        """Each capture's (B, 3) `ops.blur_shape` as judged from its mosaic, and the (B,) precision of that."""
+        return self.estimator(_features(shot, "SAME"))
+
+    def interior(self, shot: Shot) -> Array:
+        return self(shot, "VALID")
+
+    @nn.compact
+    def __call__(self, shot: Shot, padding: str = "SAME") -> Array:
+        if self.is_initializing():
+            self.probe(shot)
+        assert shot.blur is not None
+        features = _features(shot, padding)
+        shot_noise = (jnp.log(shot.noise[:, :1] * shot.gains[:, 1:2] + 1e-5) + 8) / 3
+        context = nn.gelu(nn.Dense(32, name="context")(jnp.concatenate([shot.blur, shot_noise], -1)))
+        block = functools.partial(GatedBlock, padding=padding)
+
+        x = _conv(self.width, 3, padding, name="stem")(jnp.concatenate([features.detail, features.sigma], -1) * _SCALE)
+        x *= 1 + _zero_dense(self.width, name="color")(_like(features.level, x) - 0.5)
+        for _ in range(self.outer):
+            x = block()(x, context)
+        y = _conv(self.inner_width, 2, "VALID", strides=2, name="down")(x)
+        for _ in range(self.inner):
+            y = block()(y, context)
+        y = _double(_conv(4 * self.width, 1, gain=0.5, name="up")(y))
+        x = _like(x, y) + y
+        for _ in range(self.outer):
+            x = block()(x, context)
+        x = jnp.concatenate([x, Gate(3 * self.width, 1, name="head")(x, context)], -1)
+        missed = _zero_dense(48, use_bias=False, name="out")(x) / _SCALE
+
+        base = self.variable("constants", "base", _base_filter).value
+        root = jnp.pad(features.root, ((0, 0), (2, 2), (2, 2), (0, 0)), "edge") if padding == "SAME" else features.root
+        estimate = ops.convolve_packed(centre_crop(root, x.shape[1] + 4, x.shape[2] + 4), base)
+        return ops.depth_to_space(ops.root_to_linear(estimate + missed), 4, 4)
+
+
+class Gate(nn.Module):
+    """A convolution, one half of whose channels scales the other by 0 to 2."""
+
+    features: int
+    size: int
+    padding: str = "SAME"
+
+    @nn.compact
+    def __call__(self, x: Array, context: Array) -> Array:
+        x = _conv(self.features, self.size, self.padding, gain=2)(x)
+        x *= 1 + _zero_dense(self.features)(context)[:, None, None]
+        value, gate = jnp.split(x, 2, -1)
+        return value * (1 + gate * jax.lax.rsqrt(1 + gate * gate))
+
+
+class GatedBlock(nn.Module):
+    """A residual pair of 3x3 convolutions with a gate between them."""
+
+    padding: str
+
+    @nn.compact
+    def __call__(self, x: Array, context: Array) -> Array:
+        change = _conv(x.shape[-1], 3, self.padding, gain=0.2)(Gate(x.shape[-1], 3, self.padding)(x, context))
+        return _like(x, change) + change
+
+
+class BlurEstimator(nn.Module):
+    """Votes on the blur at each place, and weighs the votes by their own confidence."""
+
+    @nn.compact
+    def __call__(self, features: Features) -> tuple[Array, Array]:
+        energy = (features.detail**2 + features.sigma**2).mean(-1, keepdims=True)
+        contrast = jnp.sqrt(_smooth(_smooth(energy, "SAME"), "SAME") + 1e-6)
+        x = jnp.concatenate([features.detail / contrast, features.sigma / contrast, jnp.log(contrast * 50) / 2], -1)
+        for width, size, stride in ((32, 4, 2), (32, 3, 1), (48, 3, 2), (48, 1, 1)):
+            x = nn.relu(nn.Conv(width, (size, size), stride, "VALID", kernel_init=nn.initializers.he_normal())(x))
+        votes = _zero_dense(4)(x)
+        weights = jnp.exp(6 * jnp.tanh(votes[..., 3:] / 6) + 2)
+        return (votes[..., :3] * weights).sum((1, 2)) / weights.sum((1, 2)), weights.mean((1, 2, 3))
+
+
+def _features(shot: Shot, padding: str) -> Features:
+    packed, gains = ops.pack(shot.mosaic), shot.gains[:, None, None, np.array([0, 1, 1, 2])]
+    root = ops.linear_to_root(packed * gains)
+    level = _smooth(root, padding)
+    green = (level[..., 1:2] + level[..., 2:3]) / 2
+    level = jnp.concatenate([level[..., :1], green, green, level[..., 3:]], -1)
+    variance = ops.noise_variance(ops.root_to_linear(level) / gains, shot.noise[:, None, None, None])
+    sigma = jnp.sqrt(variance) * gains * ops.root_slope(level) * (_like(packed, level) < 1)
+    return Features(root, level, _like(root, level) - level, sigma)
+
+
+def _base_filter() -> Array:
+    sampling = ops.sensor_sampling(((0, 1), (1, 2)), 3)
+    return ops.window_filter(ops.color_prior(), sampling, 2e-3, step=(2, 2), reach=2, free_mean=True)
+
+
+def _smooth(x: Array, padding: str) -> Array:
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge") if padding == "SAME" else x
+    x = x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]
+    return (x[:, :, :-2] + 2 * x[:, :, 1:-1] + x[:, :, 2:]) / 16
+
+
+def _double(x: Array) -> Array:
+    """A sub-pixel shuffle that moves whole runs of channels, which is faster than `ops.depth_to_space`."""
+    batch, height, width, _ = x.shape
+    return x.reshape(batch, height, width, 2, -1).swapaxes(2, 3).reshape(batch, 2 * height, 2 * width, -1)
+
+
+def _like(x: Array, other: Array) -> Array:
+    return centre_crop(x, other.shape[1], other.shape[2])
+
+
+def _conv(
+    features: int, size: int, padding: str = "SAME", *, gain: float = 1, strides: int = 1, name: str | None = None
+) -> nn.Conv:
+    init = nn.initializers.variance_scaling(gain, "fan_in", "normal")
+    return nn.Conv(features, (size, size), strides, padding, use_bias=False, kernel_init=init, name=name)
+
+
+_zero_dense = functools.partial(nn.Dense, kernel_init=nn.initializers.zeros)

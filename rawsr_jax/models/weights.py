@@ -1,0 +1,66 @@
+"""The weights file: safetensors, with the model's settings, how it was trained and a format version."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import traverse_util
+
+from rawsr_jax.errors import InputError
+from rawsr_jax.models.base import Upscaler, blank_shot
+from rawsr_jax.models.registry import build_model, model_name
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent.parent / "weights"
+_KEY = "rawsr"
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A model, its Flax variables, and a record of its training."""
+
+    model: Upscaler
+    variables: Any
+    training: dict[str, Any] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        """The contents of a weights file."""
+        fields = (f.name for f in dataclasses.fields(self.model) if f.name not in ("parent", "name"))
+        header = {
+            "format_version": FORMAT_VERSION,
+            "model": model_name(self.model),
+            "settings": {name: getattr(self.model, name) for name in fields},
+            "training": self.training,
+        }
+        arrays = {k: np.ascontiguousarray(v) for k, v in traverse_util.flatten_dict(self.variables, sep="/").items()}
+        return safetensors.numpy.save(arrays, {_KEY: json.dumps(header)})
+
+
+def load_weights(name: str | Path) -> Weights:
+    """Open shipped weights by name, or a weights file by path."""
+    shipped = {path.stem: path for path in SHIPPED.glob("*.safetensors")}
+    path = shipped.get(str(name), Path(name))
+    if not path.is_file():
+        raise InputError(f"no model {str(name)!r}: name {', '.join([*sorted(shipped), 'bayes'])} or a weights file")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()[_KEY])
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if header["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} has weights format {header['format_version']}: upgrade rawsr-jax to open it")
+        model = build_model(header["model"], header["settings"])
+        training = header["training"]
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError):
+        raise InputError(f"{path} is not a rawsr-jax weights file, or is damaged") from None
+    expected = jax.eval_shape(lambda: model.init(jax.random.key(0), blank_shot()))
+    if {k: v.shape for k, v in traverse_util.flatten_dict(expected, sep="/").items()} != {
+        k: v.shape for k, v in arrays.items()
+    }:
+        raise InputError(f"{path} does not hold the arrays that its model needs")
+    return Weights(model, traverse_util.unflatten_dict(arrays, sep="/"), training)

@@ -1,0 +1,134 @@
+"""The Bayesian estimate f = Cf Q' (Q Cf Q' + Cn)^-1 g, for any stationary prior and any periodic sampling.
+
+Positions and distances are in high-resolution pixels.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from rawsr_jax.ops.cfa import depth_to_space, space_to_depth
+
+Prior = Callable[[Array, Array], Array]
+"""(dy, dx), which broadcast, to the (..., C, C) covariance between the channels of two pixels that far apart."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The matrix Q: what a sample averages, and which samples there are.
+
+    `cell` is the pattern of colour indices that repeats over the sensor, or None where every pixel has all `channels`.
+    `footprint` holds the weights of one sample. It overhangs the sample's pixel by `overhang` on each side.
+    """
+
+    ratio: int
+    footprint: tuple[tuple[float, ...], ...]
+    cell: tuple[tuple[int, ...], ...] | None = None
+    channels: int = 1
+    overhang: int = 0
+
+    def samples(self, rows: int, columns: int) -> np.ndarray:
+        """(N, 3) y, x and channel of the samples in a block of that many sensor pixels, row by row."""
+        y, x, channel = pixels(rows, columns, self.channels if self.cell is None else 1).T
+        if self.cell is not None:
+            channel = np.array(self.cell)[y % len(self.cell), x % len(self.cell[0])]
+        return np.stack([y * self.ratio - self.overhang, x * self.ratio - self.overhang, channel], -1)
+
+
+class Posterior(NamedTuple):
+    """`weights` (T, N) turn samples into estimates, and `variance` (T,) is each estimate's."""
+
+    weights: Array
+    variance: Array
+
+
+def pixels(rows: int, columns: int, channels: int = 1) -> np.ndarray:
+    """(rows * columns * channels, 3) y, x and channel of every value in a block."""
+    return np.indices((rows, columns, channels)).reshape(3, -1).T
+
+
+def covariances(
+    prior: Prior, footprint: np.ndarray, samples: np.ndarray, targets: np.ndarray
+) -> tuple[Array, Array, Array]:
+    """Q Cf Q' (N, N), Cf Q' (T, N) and the diagonal of Cf (T,), read from tables by distance."""
+    reach = np.ptp(np.concatenate([samples, targets])[:, :2], axis=0)
+    extra = np.array(footprint.shape) - 1
+    dy, dx = (jnp.arange(-n, n + 1, dtype=float) for n in reach + extra)
+    pixel_to_pixel = prior(dy[:, None], dx[None, :])
+    pixel_to_sample = _correlate(pixel_to_pixel, footprint[::-1, ::-1])
+    sample_to_sample = _correlate(pixel_to_sample, footprint)
+
+    def between(table: Array, a: np.ndarray, b: np.ndarray) -> Array:
+        (ay, ax, ac), (by, bx, bc) = jnp.asarray(a).T[:, :, None], jnp.asarray(b).T
+        return table[ay - by + reach[0], ax - bx + reach[1], ac, bc]
+
+    own = jnp.diagonal(pixel_to_pixel[tuple(reach + extra)])[targets[:, 2]]
+    return between(sample_to_sample, samples, samples), between(pixel_to_sample, targets, samples), own
+
+
+def solve(
+    prior: Prior,
+    footprint: np.ndarray,
+    samples: np.ndarray,
+    targets: np.ndarray,
+    noise: ArrayLike = 0.0,
+    *,
+    free_mean: bool = False,
+) -> Posterior:
+    """The interpolation paper's equation 3, for `targets` (T, 3) given `samples` (N, 3), each as y, x and channel.
+
+    `noise` is a variance, or one for each sample. With `free_mean` each channel's mean is unknown instead of zero: the
+    limit of a large constant in the prior, under which a flat field stays exactly flat.
+    """
+    system, cross, own = covariances(prior, footprint, samples, targets)
+    system += jnp.diag(jnp.broadcast_to(jnp.asarray(noise), len(samples)))
+    if free_mean:
+        channels = np.unique(samples[:, 2])
+        belongs, wanted = (1.0 * (points[:, 2:] == channels) for points in (samples, targets))
+        system = jnp.block([[system, jnp.asarray(belongs)], [jnp.asarray(belongs.T), jnp.zeros((len(channels),) * 2)]])
+        cross = jnp.concatenate([cross, wanted], 1)
+    weights = jnp.linalg.solve(system, cross.T).T
+    return Posterior(weights[:, : len(samples)], jnp.maximum(own - (weights * cross).sum(1), 0))
+
+
+def window_filter(
+    prior: Prior, sampling: Sampling, noise: ArrayLike, *, step: tuple[int, int], reach: int, free_mean: bool = False
+) -> Array:
+    """The sliding-window solution as one convolution, for `apply_filter`.
+
+    The window moves by `step` sensor pixels, a whole number of the sampling's cells, and sees `reach` steps to each
+    side. `noise` is a variance, or one for each channel.
+    """
+    size, (rows, columns), ratio = 2 * reach + 1, step, sampling.ratio
+    samples = sampling.samples(size * rows, size * columns)
+    targets = pixels(rows * ratio, columns * ratio, sampling.channels) + [reach * rows * ratio, reach * columns * ratio, 0]
+    variance = jnp.broadcast_to(jnp.asarray(noise), sampling.channels)[samples[:, 2]]
+    weights = solve(prior, np.array(sampling.footprint), samples, targets, variance, free_mean=free_mean).weights
+    weights = weights.reshape(rows * ratio, columns * ratio, sampling.channels, size, rows, size, columns, -1)
+    return jnp.einsum("YXChywxc->hwcyxCYX", weights).reshape(size, size, -1, len(targets))
+
+
+def apply_filter(image: Array, weights: Array, *, step: tuple[int, int], ratio: int) -> Array:
+    """Slide a `window_filter` over (H, W, C) samples. The result lacks the filter's reach on each side."""
+    estimate = convolve_packed(space_to_depth(image, *step)[None], weights)[0]
+    return depth_to_space(estimate, step[0] * ratio, step[1] * ratio)
+
+
+def convolve_packed(packed: Array, weights: Array, padding: str = "VALID") -> Array:
+    """(B, H, W, C) under (K, K, C, D) weights, at full precision."""
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(packed, weights, (1, 1), padding, dimension_numbers=layout, precision="highest")
+
+
+def _correlate(table: Array, kernel: np.ndarray) -> Array:
+    """Slide `kernel` over the first two axes, wherever it fits whole."""
+    rows, columns = np.array(table.shape[:2]) - kernel.shape + 1
+    windows = table[np.add.outer(np.arange(len(kernel)), np.arange(rows))]
+    windows = windows[:, :, np.add.outer(np.arange(kernel.shape[1]), np.arange(columns))]
+    return jnp.einsum("ij,iyjxab->yxab", kernel, windows, precision="highest")

@@ -1,0 +1,46 @@
+"""Priors for the Bayesian solve: how alike two high-resolution pixels are, by their distance."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from rawsr_jax.ops.bayes import Prior, Sampling
+
+
+def markov_prior(correlation: ArrayLike = 0.98) -> Prior:
+    """The paper's Markov model, r(d) = c^d along each axis."""
+    return lambda dy, dx: (correlation ** (jnp.abs(dy) + jnp.abs(dx)))[..., None, None]
+
+
+def gaussian_prior(width: ArrayLike = 2.646, floor: ArrayLike = 0.2) -> Prior:
+    """The paper's Gaussian model, r(d) = exp(-d^2 / a^2) + b along each axis."""
+
+    def along(distance: Array) -> Array:
+        return jnp.exp(-((distance / width) ** 2)) + floor
+
+    return lambda dy, dx: (along(dy) * along(dx))[..., None, None]
+
+
+def color_prior(channels: int = 3, chroma: float = 0.15) -> Prior:
+    """Brightness that all channels share, 0.95^d, and smoother colour of their own, chroma * 0.99^d. d is Euclidean."""
+
+    def covariance(dy: Array, dx: Array) -> Array:
+        distance = jnp.hypot(dy, dx)[..., None, None]
+        return 0.95**distance + chroma * 0.99**distance * (np.eye(channels) - 1 / channels)
+
+    return covariance
+
+
+def plain_sampling(ratio: int, method: str = "area") -> Sampling:
+    """The paper's two samplings of one channel: each cell's mean ("area"), or its first pixel ("point")."""
+    if method not in ("area", "point"):
+        raise ValueError(f"sampling must be area or point, not {method!r}")
+    side = ratio if method == "area" else 1
+    return Sampling(ratio, ((1 / side**2,) * side,) * side)
+
+
+def sensor_sampling(cell: tuple[tuple[int, ...], ...] | None, channels: int) -> Sampling:
+    """A camera: good optics, which spread a point over a disk of about one pixel's radius, then a 2x2 mean."""
+    taps = np.convolve([0.195, 0.61, 0.195], [0.5, 0.5])
+    return Sampling(2, tuple(map(tuple, np.outer(taps, taps).tolist())), cell, channels, overhang=1)

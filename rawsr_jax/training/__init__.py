@@ -1,0 +1,1 @@
+"""Sources of scenes, the pmap'd step, the loop, checkpoints and evaluation."""

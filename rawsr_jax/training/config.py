@@ -1,0 +1,58 @@
+"""The default training config. A file in `configs/` changes only what differs."""
+
+from ml_collections import ConfigDict
+
+from rawsr_jax.errors import InputError
+from rawsr_jax.ops.capture import CONDITIONS
+
+
+def default_config(model: str = "fast", **settings: object) -> ConfigDict:
+    """The recipe of the shipped model, for `model` built with `settings`."""
+    config = ConfigDict()
+    config.model = model
+    config.settings = ConfigDict(settings)
+    config.seed = 0
+
+    config.photos = ""  # a folder of photographs
+    config.dataset = ""  # a built data set: "blind" or "non_blind" in `data_dir`, or a build's own folder
+    config.data_dir = ""  # TFDS's usual folder if empty
+    config.conditions = "real"  # a key of `ops.CONDITIONS`; empty takes the data set's
+    config.pipeline = ConfigDict({"bicubic": False, "uniform_noise": False, "after_gamma": False})
+    config.vary_scenes = True  # in exposure and saturation, with more of the detailed crops
+    config.crop = 80  # raw pixels a side
+    config.batch_size = 6  # over all devices
+
+    config.loss = "rms"  # or "l1"
+    config.border = 0  # output pixels that the loss leaves out
+    config.optimizer = "muon"  # or "adam"
+    config.learning_rate = 2e-3
+    config.schedule = "linear"  # warm-up, then down to zero; or "paper"
+    config.weight_decay = 0.02
+    config.average = 0.998  # decay of the weights' moving average; 0 for none
+
+    config.steps = 100_000
+    config.minutes = 0.0  # if set, the run and its schedule end by the clock, should that come first
+    config.log_every = 200
+    config.checkpoint_every = 2_000  # also validates and exports
+    config.validation_size = 64
+    return config.lock()
+
+
+def check_config(config: ConfigDict) -> None:
+    """Refuse settings that cannot work, by name."""
+    choices = {
+        "conditions": ("", *CONDITIONS),
+        "loss": ("rms", "l1"),
+        "optimizer": ("muon", "adam"),
+        "schedule": ("linear", "paper"),
+    }
+    for key, allowed in choices.items():
+        if config[key] not in allowed:
+            raise InputError(f"config.{key} must be one of {', '.join(filter(None, allowed))}, not {config[key]!r}")
+    for key in ("crop", "batch_size", "steps", "log_every", "checkpoint_every", "validation_size", "learning_rate"):
+        if not config[key] > 0:
+            raise InputError(f"config.{key} must be positive, not {config[key]}")
+    if config.minutes < 0 or not 0 <= config.average < 1:
+        raise InputError("config.minutes must not be negative, and config.average must be at least 0 and under 1")
+    if config.border % 4 or not 0 <= config.border < config.crop:
+        raise InputError("config.border must be a multiple of 4, and smaller than config.crop")

@@ -1,0 +1,164 @@
+"""The training loop."""
+
+import contextlib
+import copy
+import datetime
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from tensorboardX import SummaryWriter
+
+from rawsr_jax import __version__
+from rawsr_jax.errors import InputError
+from rawsr_jax.io.files import whole_or_absent
+from rawsr_jax.models import Weights, build_model
+from rawsr_jax.training import data
+from rawsr_jax.training.checkpoints import Checkpoints
+from rawsr_jax.training.config import check_config
+from rawsr_jax.training.step import State, build_step, build_validation, initial_state
+
+WEIGHTS_NAME = "weights.safetensors"
+_NOT_THE_RUN = ("photos", "dataset", "data_dir", "log_every", "checkpoint_every", "validation_size")
+_FIRST_REPORT = 10  # steps
+
+
+def say(line: str) -> None:
+    """Print a line of progress, on the first host only."""
+    if jax.process_index() == 0:
+        print(line, file=sys.stderr, flush=True)
+
+
+def train_and_evaluate(config: ConfigDict, workdir: Path) -> Weights:
+    """Train, or go on from the checkpoint in `workdir`, and export `workdir / "weights.safetensors"`.
+
+    SIGTERM or Ctrl-C saves a checkpoint and raises `KeyboardInterrupt`.
+    """
+    with contextlib.closing(Run(config, workdir)) as run, _stop_requests() as stop_requested:
+        return run.train(stop_requested)
+
+
+class Run:
+    """A model, its data and its folder."""
+
+    def __init__(self, config: ConfigDict, workdir: Path) -> None:
+        check_config(config)
+        self.model = build_model(config.model, config.settings.to_dict())
+        multiple = max(self.model.stride, 16 if self.model.needs_reference or self.model.estimates_blur else 2)
+        if config.crop % multiple or config.crop < 2 * multiple:
+            raise InputError(f"config.crop must be a multiple of {multiple}, and at least {2 * multiple}")
+        self.source = data.open_source(config, say)
+        self.config, self.workdir = copy.deepcopy(config), workdir
+        self.config.conditions = config.conditions or self.source.conditions
+        self.recipe = {key: value for key, value in self.config.to_dict().items() if key not in _NOT_THE_RUN}
+        self.checkpoints = Checkpoints(workdir / "checkpoints", {**self.recipe, "data": self.source.digest})
+        self.board = SummaryWriter(str(workdir / "tensorboard")) if jax.process_index() == 0 else None
+        self.validate = build_validation(self.model, self.config)
+        self._introduce()
+
+    def train(self, stop_requested: Callable[[], bool]) -> Weights:
+        """Run to the limit of steps or of the clock."""
+        config, limit = self.config, self.config.minutes * 60 or np.inf
+        state, seconds = self.checkpoints.restore(jax.device_get(jax.jit(lambda: initial_state(self.model, config))()))
+        first = int(state.step)
+        if first >= config.steps or seconds >= limit:
+            say(f"This run ended at step {first}.")
+            return self._export(state, seconds)
+        if first:
+            say(f"Resuming from step {first}.")
+        local = jax.sharding.Mesh(np.array(jax.local_devices()), "local")
+        state = jax.device_put(state, jax.sharding.NamedSharding(local, jax.sharding.PartitionSpec()))
+        step_function, once_a_device = build_step(self.model, config), np.ones(jax.local_device_count(), np.float32)
+        losses, previous, started, mark = [], None, None, (first + 1, seconds)
+
+        for step, batch in enumerate(data.batches(self.source, config, first), first + 1):
+            state, report = step_function(state, batch, once_a_device * (seconds / limit), once_a_device * stop_requested())
+            # Reading the step before leaves the devices busy, and gives every host the same facts to act on.
+            known, previous = jax.device_get(report if previous is None else previous), report
+            started = started or time.monotonic() - seconds  # the clock leaves out compilation
+            seconds = time.monotonic() - started
+            losses.append(float(known.loss))
+            done = step >= config.steps or known.progress >= 1
+            saving = done or known.stop or step % config.checkpoint_every == 0
+            if not np.isfinite(known.loss) or (saving and not np.isfinite(jax.device_get(report.loss))):
+                raise InputError(f"the loss is not finite by step {step}: lower config.learning_rate, in a new workdir")
+            if done or step % config.log_every == 0 or step == first + _FIRST_REPORT:
+                rate = (step - mark[0]) / max(seconds - mark[1], 1e-9)
+                self._log(step, float(np.mean(losses)), rate, min((config.steps - step) / (rate or 1), limit - seconds))
+                losses, mark = [], (step, seconds)
+            if saving:
+                on_host = jax.device_get(state)
+                self.checkpoints.save(on_host, max(seconds, limit) if known.progress >= 1 else seconds)
+                weights = self._export(on_host, seconds)
+                if done:
+                    break
+                if known.stop:
+                    raise KeyboardInterrupt
+        return weights
+
+    def close(self) -> None:
+        """Flush the logs."""
+        self.checkpoints.close()
+        if self.board:
+            self.board.close()
+
+    def _introduce(self) -> None:
+        config, padded = self.config, data.padded_batch_size(self.config)
+        say(f"Data: {self.source.description}, captured under {config.conditions!r} conditions.")
+        if not (config.photos or config.dataset):
+            say("For real data, add --config.photos=FOLDER, or --config.dataset=blind after `python -m tfds_builder`.")
+        say(f"Devices: {_devices()}.")
+        if padded != config.batch_size:
+            say(f"The batch of {config.batch_size} is padded to {padded} with examples of no weight, to divide evenly.")
+        clock = f" or {config.minutes:g} minutes" if config.minutes else ""
+        say(f"Training {config.model} for {config.steps} steps{clock}; the expected time follows {_FIRST_REPORT} steps.")
+
+    def _log(self, step: int, loss: float, rate: float, remaining: float) -> None:
+        left = datetime.timedelta(seconds=round(max(remaining, 0)))
+        say(f"step {step}: loss {loss:.5f}, {rate:.2f} steps/s, expected time left {left}")
+        if self.board:
+            self.board.add_scalar("loss", loss, step)
+            self.board.add_scalar("steps_per_second", rate, step)
+
+    def _export(self, state: State, seconds: float) -> Weights:
+        record: dict[str, Any] = {
+            "version": __version__,
+            "config": self.recipe,
+            "data": self.source.description,
+            "devices": _devices(),
+            "steps": int(state.step),
+            "minutes": round(seconds / 60, 1),
+        }
+        weights = Weights(self.model, state.variables(), record)
+        if self.board:
+            psnr = float(self.validate(weights.variables, data.validation_scenes(self.source, self.config)))
+            record["validation_psnr"] = round(psnr, 3)
+            self.board.add_scalar("validation_psnr", psnr, int(state.step))
+            with whole_or_absent(self.workdir / WEIGHTS_NAME) as partial:
+                partial.write_bytes(weights.to_bytes())
+            say(f"step {state.step}: validation PSNR {psnr:.2f} dB (sRGB, mean of crops); wrote {self.workdir / WEIGHTS_NAME}")
+        return weights
+
+
+def _devices() -> str:
+    return f"{jax.device_count()} x {jax.local_devices()[0].device_kind} on {jax.process_count()} host(s)"
+
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[Callable[[], bool]]:
+    """Turn Ctrl-C and SIGTERM into a flag, so that the run can stop between two steps."""
+    requested = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: requested.set()) for number in numbers}
+    try:
+        yield requested.is_set
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

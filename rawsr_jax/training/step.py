@@ -1,0 +1,124 @@
+"""The training step: one pmap, with the degradation inside it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from ml_collections import ConfigDict
+
+from rawsr_jax import ops
+from rawsr_jax.models import Upscaler
+from rawsr_jax.models.base import blank_shot
+from rawsr_jax.training.examples import Example, make_example
+from rawsr_jax.training.optimizers import build_optimizer, learning_rate
+from rawsr_jax.training.sources import Scene
+
+_PROBE_WEIGHT = 0.01
+
+
+class State(NamedTuple):
+    """All that a run needs to go on."""
+
+    step: Array
+    params: Any
+    average: Any
+    constants: Any
+    optimizer: Any
+
+    def variables(self) -> dict[str, Any]:
+        """The Flax variables to export."""
+        return {"params": self.average, **self.constants}
+
+
+class Batch(NamedTuple):
+    """One host's share of a step. Every array leads with (local devices, examples a device)."""
+
+    scenes: Scene
+    index: Any  # in the whole batch; from `batch_size` on they are padding, and have no weight
+
+
+class Report(NamedTuple):
+    """What a step measured, and what the hosts agree on."""
+
+    loss: Array
+    progress: Array
+    stop: Array
+
+
+def initial_state(model: Upscaler, config: ConfigDict) -> State:
+    """The state at step 0."""
+    variables = dict(model.init(jax.random.key(config.seed), blank_shot(config.crop)))
+    params = variables.pop("params")
+    return State(jnp.zeros((), jnp.int32), params, params, variables, build_optimizer(config).init(params))
+
+
+def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State, Report]]:
+    """`step(state, batch, progress, stop)`. The last two give this host's clock and wish to stop, once a device."""
+    optimizer = build_optimizer(config)
+
+    def loss_of(params: Any, state: State, batch: Batch) -> Array:
+        step_key = jax.random.fold_in(jax.random.key(config.seed), state.step)
+        keys = jax.vmap(lambda index: jax.random.split(jax.random.fold_in(step_key, index)))(batch.index)
+        examples = jax.vmap(lambda key, scene: make_example(key, scene, model, config))(keys[:, 0], batch.scenes)
+        trust = jax.vmap(lambda key: jax.random.uniform(key, (1,), minval=0.2))(keys[:, 1])
+        errors, probe_loss = _errors(model, {"params": params, **state.constants}, examples, config.border, trust)
+        losses = jnp.abs(errors).mean(1) if config.loss == "l1" else jnp.sqrt((errors**2).mean(1) + 1e-5)
+        return jnp.sum((losses + _PROBE_WEIGHT * probe_loss) * (batch.index < config.batch_size)) / config.batch_size
+
+    def step(state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
+        loss, gradients = jax.lax.psum(jax.value_and_grad(loss_of)(state.params, state, batch), "devices")
+        progress, stop = jax.lax.pmax(jnp.stack([jnp.maximum(progress, state.step / config.steps), stop]), "devices")
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        rate = learning_rate(config, state.step, progress)
+        params = jax.tree.map(lambda p, update: p + rate * update, state.params, updates)
+        decay = jnp.minimum(config.average, state.step / (state.step + 9))  # short at first, to forget the start
+        average = optax.incremental_update(params, state.average, 1 - decay)
+        return State(state.step + 1, params, average, state.constants, optimizer_state), Report(loss, progress, stop)
+
+    return jax.pmap(step, "devices", in_axes=(None, 0, 0, 0), out_axes=None, donate_argnums=0)
+
+
+def build_validation(model: Upscaler, config: ConfigDict) -> Callable[[Any, Scene], Array]:
+    """`validate(variables, scenes)`: mean PSNR in sRGB on fixed captures, with the model's own estimate of the blur."""
+
+    @jax.jit
+    def validate(variables: Any, scenes: Scene) -> Array:
+        def score(key_and_scene: tuple[Array, Scene]) -> Array:
+            example = jax.tree.map(lambda x: x[None], make_example(*key_and_scene, model, config))
+            return -10 * jnp.log10(jnp.mean(_errors(model, variables, example, config.border, 1.0, leak=0)[0] ** 2) + 1e-10)
+
+        return jax.lax.map(score, (jax.random.split(jax.random.key(0), len(scenes.pixels)), scenes)).mean()
+
+    return validate
+
+
+def _errors(
+    model: Upscaler, variables: Any, examples: Example, border: int, trust: Array | float, leak: float = 0.25
+) -> tuple[Array, Array | float]:
+    """(B, N) errors in sRGB, and the (B,) negative log-likelihood of the model's blur estimate.
+
+    The model is told a blur between the true one and its estimate, by `trust`: an estimate from a whole photograph errs
+    in the same ways as one from a crop, but by less.
+    """
+    shot, probe_loss = examples.shot, 0.0
+    if model.estimates_blur:
+        estimate, precision = model.apply(variables, shot, method="probe")
+        probe_loss = (precision * ((estimate - shot.blur) ** 2).mean(-1) - jnp.log(precision) + 5) / 2
+        shot = shot._replace(blur=shot.blur + trust * (jax.lax.stop_gradient(estimate) - shot.blur))
+    output = model.apply(variables, shot)
+
+    def as_scored(image: Array, matrix: Array) -> list[Array]:
+        inner = slice(border // 4, -border // 4 or None)
+        # Without the barrier XLA fuses the shuffle into the sRGB curve, and vectorises neither.
+        planes = jax.lax.optimization_barrier([plane[inner, inner].ravel() for plane in ops.rgb_to_planes(image)])
+        if not model.linear_output:
+            return planes if leak else [jnp.clip(plane, 0, 1) for plane in planes]
+        # Clipping leaks, so that what a DNG keeps beyond white and outside sRGB is learned too.
+        planes = ops.mix_planes([p - (1 - leak) * jnp.maximum(p - 1, 0) for p in planes], matrix)
+        return [ops.linear_to_srgb(leak * p + (1 - leak) * jnp.clip(p, 0, 1)) for p in planes]
+
+    ours, truth = (jax.vmap(as_scored)(image, examples.matrix) for image in (output, examples.target))
+    return jnp.concatenate([a - b for a, b in zip(ours, truth)], 1), probe_loss

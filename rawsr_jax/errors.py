@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """A file or a setting cannot be used. The message is one line that gives the cause."""
+
+
+class UsageError(InputError):
+    """The options contradict each other, or are out of range."""

@@ -1,6 +1,7 @@
 """Finding input files, and writing files that appear only when they are whole."""
 
 import contextlib
+import glob
 import hashlib
 import os
 from collections.abc import Collection, Iterator
@@ -27,6 +28,13 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     )
 
 
+def sidecars(path: Path, suffixes: Collection[str], *, whole_name: bool = False) -> list[Path]:
+    """The files beside `path` with its stem, or also its whole name, and one of `suffixes` in any case."""
+    stems = (path.name, path.stem) if whole_name else (path.stem,)
+    found = (other for stem in stems for other in sorted(path.parent.glob(f"{glob.escape(stem)}.*")) if other.stem == stem)
+    return [other for other in found if other.suffix.lower() in suffixes and other != path and other.is_file()]
+
+
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file's contents."""
     with path.open("rb") as file:
@@ -37,6 +45,8 @@ def file_digest(path: Path) -> str:
 def whole_or_absent(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write. It takes the final name only once it is complete and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    for killed in path.parent.glob(f".{glob.escape(path.name)}.*.part"):
+        killed.unlink(missing_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         yield partial

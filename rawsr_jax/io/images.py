@@ -1,7 +1,7 @@
 """Reading ordinary images, upright and at their own depth."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import imagecodecs
@@ -28,6 +28,7 @@ class Picture:
     alpha: bool = False
     icc: bytes | None = None
     premultiplied: bool = False
+    turned: bool = False  # by an orientation tag
 
     def space(self) -> ColorSpace:
         """The output colour space that holds this picture's colours."""
@@ -36,6 +37,8 @@ class Picture:
     def rgb(self, space: ColorSpace = profiles.SRGB) -> np.ndarray:
         """(H, W, 3) float32 in 0..1, encoded in `space`. A picture without a profile is taken as sRGB."""
         colors = self.pixels[..., :-1] if self.alpha else self.pixels
+        if self.icc == space.icc:
+            return np.clip(to_float(colors), 0, 1)
         if self.icc:
             return profiles.convert(colors, self.icc, space)
         values = np.clip(to_float(colors), 0, 1)
@@ -80,7 +83,7 @@ def read_image(source: Path | bytes, at_least: int | None = None) -> Picture:
         raise InputError(f"the image is damaged or truncated ({error})") from error
     if picture.pixels.dtype.kind == "f" and not np.isfinite(picture.pixels).all():
         raise InputError("it holds values that are not finite")
-    return Picture(**{**vars(picture), "pixels": upright(picture.pixels, orientation)})
+    return replace(picture, pixels=upright(picture.pixels, orientation), turned=orientation in range(2, 9))
 
 
 def _decode(data: bytes, at_least: int | None) -> tuple[Picture, int]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import imagecodecs
 import numpy as np
 
+from rawsr_jax.errors import InputError
+
 _D65, _D50 = (0.3127, 0.3290), (0.3457, 0.3585)
 _BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
 
@@ -51,16 +53,19 @@ SRGB = COLOR_SPACES["srgb"]
 def convert(pixels: np.ndarray, icc: bytes, space: ColorSpace) -> np.ndarray:
     """(H, W, C) pixels that `icc` describes, as (H, W, 3) float32 in `space`, clipped to 0..1."""
     kind = {1: "gray", 3: "rgb", 4: "cmyk"}[pixels.shape[-1]]
-    converted = imagecodecs.cms_transform(
-        np.ascontiguousarray(pixels[..., 0] if kind == "gray" else pixels),
-        icc,
-        space.icc,
-        colorspace=kind,
-        planar=False,
-        outcolorspace="rgb",
-        outdtype=np.float32,
-        intent=imagecodecs.CMS.INTENT.RELATIVE_COLORIMETRIC,
-    )
+    try:
+        converted = imagecodecs.cms_transform(
+            np.ascontiguousarray(pixels[..., 0] if kind == "gray" else pixels),
+            icc,
+            space.icc,
+            colorspace=kind,
+            planar=False,
+            outcolorspace="rgb",
+            outdtype=np.float32,
+            intent=imagecodecs.CMS.INTENT.RELATIVE_COLORIMETRIC,
+        )
+    except imagecodecs.CmsError:
+        raise InputError("its colour profile is damaged, or is for another kind of image") from None
     return np.clip(converted, 0, 1)
 
 

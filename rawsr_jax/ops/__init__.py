@@ -1,10 +1,71 @@
-"""Pure functions on arrays, written for one image with channels last. All of them jit and vmap."""
+"""Pure functions on arrays, written for one image with channels last. They jit and vmap."""
 
-from rawsr_jax.ops.bayes import *
-from rawsr_jax.ops.blur import *
-from rawsr_jax.ops.capture import *
-from rawsr_jax.ops.cfa import *
-from rawsr_jax.ops.color import *
-from rawsr_jax.ops.metrics import *
-from rawsr_jax.ops.noise import *
-from rawsr_jax.ops.priors import *
+from rawsr_jax.ops.adaptive import restore_bayes, sensor_filters, sensor_window
+from rawsr_jax.ops.ahd import AHD_HALO, demosaic_ahd
+from rawsr_jax.ops.bayes import (
+    Posterior,
+    Prior,
+    Sampling,
+    apply_filter,
+    convolve_packed,
+    covariances,
+    solve,
+    window_filter,
+)
+from rawsr_jax.ops.blur import blur_shape, convolve, disk_kernel, downsample, motion_kernel
+from rawsr_jax.ops.capture import (
+    BLUR_MARGIN,
+    CONDITIONS,
+    Condition,
+    Degradation,
+    Pipeline,
+    capture,
+    develop,
+    draw_degradation,
+)
+from rawsr_jax.ops.cfa import (
+    BAYER_ORDERS,
+    balance_mosaic,
+    bayer_cell,
+    bayer_masks,
+    bin_mosaic,
+    depth_to_space,
+    pack,
+    planes_to_rgb,
+    rgb_to_mosaic,
+    rgb_to_planes,
+    space_to_depth,
+    unpack,
+)
+from rawsr_jax.ops.color import (
+    Camera,
+    Values,
+    camera_to_srgb,
+    decode,
+    draw_camera,
+    encode,
+    linear_to_root,
+    linear_to_srgb,
+    mix_colors,
+    mix_planes,
+    render_planes,
+    root_slope,
+    root_to_linear,
+    srgb_to_camera,
+    srgb_to_linear,
+)
+from rawsr_jax.ops.jpeg import block_dct, jpeg_round_trip
+from rawsr_jax.ops.look import (
+    KNOTS,
+    NODES,
+    Look,
+    apply_look,
+    color_terms,
+    local_terms,
+    look_field,
+    node_weights,
+    tone_curve,
+)
+from rawsr_jax.ops.metrics import CONVENTION, normalized_mse, psnr, ssim
+from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_variance, remove_hot_pixels
+from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, plain_sampling, sensor_sampling

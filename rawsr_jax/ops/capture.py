@@ -9,9 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rawsr_jax.ops.ahd import demosaic_ahd
 from rawsr_jax.ops.blur import convolve, disk_kernel, downsample, motion_kernel
-from rawsr_jax.ops.cfa import bayer_masks, rgb_to_mosaic
-from rawsr_jax.ops.color import linear_to_srgb, srgb_to_linear
+from rawsr_jax.ops.cfa import balance_mosaic, bayer_masks, rgb_to_mosaic
+from rawsr_jax.ops.color import Camera, linear_to_srgb, render_planes, srgb_to_linear
+from rawsr_jax.ops.jpeg import jpeg_round_trip
+from rawsr_jax.ops.look import Look, apply_look, look_field
 from rawsr_jax.ops.noise import add_noise, noise_variance
 
 BLUR_MARGIN = 10
@@ -101,3 +104,15 @@ def capture(
         noise = jnp.stack([0, noise_variance(jnp.asarray(0.18), noise)])
     mosaic = jnp.minimum(add_noise(key, mosaic, noise), 1)
     return srgb_to_linear(mosaic) if pipeline.after_gamma else mosaic
+
+
+def develop(
+    mosaic: Array, camera: Camera, *, order: str = "RGGB", look: Look | None = None, quality: int | None = 95
+) -> Array:
+    """The camera's own picture of an (H, W) mosaic, as (H, W, 3) sRGB: AHD, rendering, any look, and JPEG."""
+    rgb = demosaic_ahd(jnp.clip(balance_mosaic(mosaic, camera.gains, order), 0, 1), camera.matrix, order)
+    planes = render_planes(jnp.unstack(rgb, axis=-1), camera.matrix)
+    if look is not None:
+        planes = apply_look(planes, look, look_field(look.grid, *((jnp.arange(n) + 0.5) / n for n in mosaic.shape)))
+    srgb = jnp.stack(planes, -1)
+    return srgb if quality is None else jpeg_round_trip(srgb, quality)

@@ -28,6 +28,11 @@ def rgb_to_mosaic(rgb: Array, order: str = "RGGB") -> Array:
     return jnp.where(masks[..., 0], rgb[..., 0], jnp.where(masks[..., 1], rgb[..., 1], rgb[..., 2]))
 
 
+def balance_mosaic(mosaic: Array, gains: Array, order: str = "RGGB") -> Array:
+    """Multiply each site of an (H, W) mosaic by its colour's gain."""
+    return mosaic * rgb_to_mosaic(jnp.broadcast_to(gains, (*mosaic.shape, 3)), order)
+
+
 def space_to_depth(image: Array, rows: int, columns: int) -> Array:
     """(..., H, W, C) to (..., H / rows, W / columns, C * rows * columns), each colour's sites side by side."""
     *batch, height, width, channels = image.shape

@@ -1,12 +1,16 @@
 """Colour: the sRGB curve, a camera's matrix and white balance, and the curve that evens out noise."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+Values: TypeAlias = Any
+"""A JAX or NumPy array. A function of `Values` returns the kind that it was given."""
 
 _TOE = 0.01
 
@@ -14,36 +18,55 @@ _TOE = 0.01
 class Camera(NamedTuple):
     """`matrix` (3, 3) takes white-balanced camera RGB to linear sRGB; `gains` (3,) are white balance times exposure."""
 
-    matrix: Array
-    gains: Array
+    matrix: Values
+    gains: Values
 
 
-def linear_to_srgb(linear_rgb: Array) -> Array:
+def namespace(values: Values) -> ModuleType:
+    """NumPy for its own arrays, else JAX: a look is fitted on the host, at sizes that would each need compiling."""
+    return np if isinstance(values, np.ndarray) else jnp
+
+
+def linear_to_srgb(linear_rgb: Values) -> Values:
     """The sRGB curve (IEC 61966-2-1), continued beyond 0..1."""
-    power = jnp.exp(jnp.log(jnp.maximum(linear_rgb, 0.0031308)) / 2.4)  # XLA vectorises this, and not `**`
-    return jnp.where(linear_rgb <= 0.0031308, 12.92 * linear_rgb, 1.055 * power - 0.055)
+    power = _power(linear_rgb, 1 / 2.4, 0.0031308)
+    return namespace(linear_rgb).where(linear_rgb <= 0.0031308, 12.92 * linear_rgb, 1.055 * power - 0.055)
 
 
-def srgb_to_linear(srgb: Array) -> Array:
+def srgb_to_linear(srgb: Values) -> Values:
     """The inverse of `linear_to_srgb`."""
-    power = jnp.exp(jnp.log((jnp.maximum(srgb, 0.04045) + 0.055) / 1.055) * 2.4)
-    return jnp.where(srgb <= 0.04045, srgb / 12.92, power)
+    return namespace(srgb).where(srgb <= 0.04045, srgb / 12.92, _power((srgb + 0.055) / 1.055, 2.4, 0.09))
 
 
-def mix_planes(planes: Sequence[Array], matrix: Array | np.ndarray) -> list[Array]:
+def encode(linear_rgb: Values, gamma: float | None) -> Values:
+    """Clip to 0..1 and apply a colour space's curve: a gamma, or sRGB's for None."""
+    linear_rgb = linear_rgb.clip(0, 1)
+    return linear_to_srgb(linear_rgb) if gamma is None else _power(linear_rgb, 1 / gamma, 1e-14)
+
+
+def decode(encoded: Values, gamma: float | None) -> Values:
+    """The inverse of `encode`."""
+    return srgb_to_linear(encoded) if gamma is None else _power(encoded, gamma, 1e-7)
+
+
+def mix_planes(planes: Sequence[Values], matrix: Values) -> list[Values]:
     """C colour planes times a (D, C) matrix. As elementwise arithmetic it fuses, and keeps full precision on a GPU."""
-    return [jnp.asarray(sum(row[c] * plane for c, plane in enumerate(planes))) for row in matrix]
+    return [sum(row[c] * plane for c, plane in enumerate(planes)) for row in matrix]
 
 
-def mix_colors(rgb: Array, matrix: Array | np.ndarray) -> Array:
+def mix_colors(rgb: Values, matrix: Values) -> Array:
     """(..., C) times a (D, C) matrix."""
     return jnp.stack(mix_planes(jnp.unstack(rgb, axis=-1), matrix), -1)
 
 
+def render_planes(balanced: Sequence[Values], matrix: Values, gamma: float | None = None) -> list[Values]:
+    """The neutral rendering of white-balanced planes. Clipping before the matrix keeps blown highlights white."""
+    return [encode(plane, gamma) for plane in mix_planes([plane.clip(0, 1) for plane in balanced], matrix)]
+
+
 def camera_to_srgb(camera_rgb: Array, camera: Camera) -> Array:
-    """Render (..., 3) sensor values to sRGB in 0..1. Clipping after white balance keeps blown highlights neutral."""
-    balanced = jnp.clip(camera_rgb * camera.gains, 0, 1)
-    return linear_to_srgb(jnp.clip(mix_colors(balanced, camera.matrix), 0, 1))
+    """Render (..., 3) sensor values to sRGB in 0..1: white balance, matrix and curve."""
+    return jnp.stack(render_planes(jnp.unstack(camera_rgb * camera.gains, axis=-1), camera.matrix), -1)
 
 
 def srgb_to_camera(srgb: Array, camera: Camera) -> Array:
@@ -79,3 +102,8 @@ def root_to_linear(root: Array) -> Array:
 def root_slope(root: Array) -> Array:
     """The slope of `linear_to_root` where it gives `root`."""
     return 0.5 / jnp.maximum(root, _TOE**0.5)
+
+
+def _power(base: Values, exponent: float, least: float) -> Values:
+    xp = namespace(base)
+    return xp.exp(xp.log(xp.maximum(base, least)) * exponent)  # XLA vectorises this, and not `**`

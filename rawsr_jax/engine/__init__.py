@@ -1,0 +1,1 @@
+"""Arrays in, arrays out, for any model: registration, the look, and tiles."""

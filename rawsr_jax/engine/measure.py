@@ -1,0 +1,59 @@
+"""What is measured once for each frame, so that no tile takes statistics of its own: exposure, noise and blur."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from rawsr_jax import ops
+from rawsr_jax.frame import Frame
+from rawsr_jax.models import Shot, Upscaler, Weights
+
+_PATCH, _GRID = 96, 11  # raw pixels a side, and patches along each side of the frame
+_MOST_EXPOSURE = 8
+
+
+def exposure(overview: np.ndarray, gains: np.ndarray) -> float:
+    """The gain that brings a dark frame to the levels that the priors and the networks know."""
+    return float(np.clip(0.6 / max(np.quantile((overview[::2, ::2] * gains).mean(-1), 0.99), 1e-6), 1, _MOST_EXPOSURE))
+
+
+def sample_patches(frame: Frame) -> np.ndarray:
+    """(N, 96, 96, 1 or C) windows from all over the picture. Those of a Bayer mosaic read RGGB."""
+    origin, crop = frame.bayer_origin or (0, 0), frame.crop
+    tops, lefts = (
+        (start + np.linspace(0, max(length - _PATCH, 0), _GRID).astype(int) - shift) // period * period + shift
+        for start, length, shift, period in zip((crop.y, crop.x), (crop.height, crop.width), origin, frame.period)
+    )
+    return np.stack([frame.window(top, left, _PATCH, _PATCH) for top in tops for left in lefts])
+
+
+def measure_noise(frame: Frame, patches: np.ndarray) -> np.ndarray:
+    """The (2,) noise level: the file's own statement, else an estimate."""
+    if frame.noise:
+        return np.array(frame.noise, np.float32)
+    rows, columns = frame.period
+    down, across = _PATCH // (8 * rows), _PATCH // (8 * columns)
+    patches = patches[:, : down * 8 * rows, : across * 8 * columns]
+    sites = patches.reshape(len(patches), down, 8, rows, across, 8, columns, -1)
+    return np.asarray(_estimate_noise(sites.transpose(0, 1, 3, 4, 6, 7, 2, 5).reshape(-1, 8, 8)))
+
+
+def measure_blur(weights: Weights, patches: np.ndarray, gains: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The (3,) blur of the picture's sharper part. Undoing more would oversharpen what is in focus."""
+    shot = Shot(patches[..., 0], gains[None], noise[None])  # type: ignore[arg-type]
+    blurs, precisions = jax.device_get(_probe(weights.model, weights.variables, shot))
+    order = np.argsort(blurs[:, 0])
+    votes = precisions[order] ** 2
+    sharper = np.cumsum(votes) - votes < 0.7 * votes.sum()
+    return np.average(blurs[order], 0, votes * sharper).astype(np.float32)
+
+
+_estimate_noise = jax.jit(ops.estimate_noise)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _probe(model: Upscaler, variables: Any, shot: Shot) -> tuple[Array, Array]:
+    return model.apply(variables, shot, method="probe")  # type: ignore[return-value]

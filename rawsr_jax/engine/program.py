@@ -1,0 +1,132 @@
+"""The one compiled program that turns a window of the sensor into finished pixels."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rawsr_jax import ops
+from rawsr_jax.models import Shot, Upscaler
+from rawsr_jax.models.base import centre_crop
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that decides the program. Frames with the same plan share one compilation."""
+
+    sampling: ops.Sampling
+    model: Upscaler | None  # None for the Bayesian solve alone
+    blend: bool  # of the two
+    tile: int  # raw pixels a side
+    dtype: str
+    camera_rgb: bool = False  # no white balance, matrix, clipping or curve: for a DNG
+    look_gamma: float | None = None
+    output_gamma: float | None = None
+    mend: bool = True  # remove hot pixels
+
+    @property
+    def stride(self) -> int:
+        """Tiles start on multiples of this."""
+        return math.lcm(*ops.sensor_window(self.sampling)[0], self.model.stride if self.model else 1)
+
+    @property
+    def reach(self) -> int:
+        """Raw pixels that restoration reads around a tile."""
+        step, reach = ops.sensor_window(self.sampling)
+        own = self.model.halo + ops.AHD_HALO * self.model.needs_reference if self.model else 0
+        return -(-max(own, reach * max(step)) // self.stride) * self.stride
+
+    @property
+    def halo(self) -> int:
+        """Raw pixels that the program reads around a tile."""
+        return self.reach + (max(ops.sensor_window(self.sampling)[0]) + 1) * self.mend
+
+
+class Settings(NamedTuple):
+    """The numbers that differ between frames."""
+
+    gains: Any  # (C,) white balance
+    exposure: Any
+    noise: Any
+    blur: Any
+    matrix: Any  # (3, C) white-balanced values to the look's linear RGB
+    look: ops.Look | None
+    output_matrix: Any  # from the look's linear RGB to the output's, or None if the spaces are the same
+    strength: Any
+    filters: Any
+    variables: Any
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def render_tile(plan: Plan, settings: Settings, window: Array, bounds: Array) -> tuple[Array, Array]:
+    """A tile with its halo to (2 tile, 2 tile, 3) pixels, and whether all are finite.
+
+    `bounds` (2, 2) gives the tile's two ends along y and x, as fractions of the picture.
+    """
+    if plan.mend:
+        window = ops.remove_hot_pixels(window[..., 0], settings.noise, ops.sensor_window(plan.sampling)[0])[..., None]
+    window = _middle(window, plan.tile + 2 * plan.reach)
+    restored = []
+    if plan.model is None or plan.blend:
+        step, reach = ops.sensor_window(plan.sampling)
+        near = centre_crop(window[None], *(plan.tile + 2 * reach * n for n in step))[0]
+        rgb = ops.restore_bayes(near, settings.gains * settings.exposure, settings.noise, plan.sampling, settings.filters)
+        restored.append((rgb, True))
+    if plan.model is not None:
+        restored.append((_run_model(plan, plan.model, settings, window[..., 0], bounds), plan.model.linear_output))
+
+    results, finite = [], jnp.asarray(True)
+    for rgb, linear in restored:
+        planes = ops.rgb_to_planes(_middle(rgb, 2 * plan.tile))
+        planes = jax.lax.optimization_barrier(planes)  # keeps the arithmetic below apart from any shuffle, and vectorised
+        finite &= jnp.isfinite(sum(plane.sum() for plane in planes))
+        results.append(_finish(plan, settings, planes, bounds) if linear else _convert(plan, settings, planes))
+    planes = [a + settings.strength * (b - a) for a, b in zip(*results)] if plan.blend else results[0]
+    if plan.dtype != "float32":
+        planes = [(jnp.clip(plane, 0, 1) * np.iinfo(plan.dtype).max + 0.5).astype(plan.dtype) for plane in planes]
+    return ops.planes_to_rgb(jax.lax.optimization_barrier(planes)), finite
+
+
+def _run_model(plan: Plan, model: Upscaler, settings: Settings, mosaic: Array, bounds: Array) -> Array:
+    shot = Shot(mosaic[None], settings.gains[None] * settings.exposure, settings.noise[None], settings.blur[None])
+    if model.needs_reference:  # rendered here, since a camera's JPEG is not aligned to the pixel
+        reference = ops.develop(mosaic, ops.Camera(settings.matrix, settings.gains), quality=None)
+        if settings.look is not None:
+            field = _field(settings.look, bounds, (np.arange(len(mosaic)) - plan.reach + 0.5) / plan.tile)
+            reference = jnp.stack(ops.apply_look(jnp.unstack(reference, axis=-1), settings.look, field), -1)
+        shot = shot._replace(reference=reference[None])
+    return model.apply(settings.variables, shot, method="interior")[0]
+
+
+def _finish(plan: Plan, settings: Settings, planes: list[Array], bounds: Array) -> list[Array]:
+    planes = [plane / settings.exposure for plane in planes]
+    if plan.camera_rgb:
+        # Ringing must not pull a blown area under white, or an editor would take it for colour.
+        planes = [plane / settings.gains[c] for c, plane in enumerate(planes)]
+        return [plane + jnp.maximum(plane - 0.97, 0) for plane in planes]
+    planes = ops.render_planes(planes, settings.matrix, plan.look_gamma)
+    if settings.look is not None:
+        blocks = len(planes[0])
+        field = _field(settings.look, bounds, (np.arange(blocks) + 0.5) / blocks)
+        planes = ops.apply_look(planes, settings.look, field[..., None])
+    return _convert(plan, settings, planes)
+
+
+def _convert(plan: Plan, settings: Settings, planes: list[Array]) -> list[Array]:
+    if settings.output_matrix is None:
+        return planes
+    linear = ops.mix_planes([ops.decode(plane, plan.look_gamma) for plane in planes], settings.output_matrix)
+    return [ops.encode(plane, plan.output_gamma) for plane in linear]
+
+
+def _field(look: ops.Look, bounds: Array, places: np.ndarray) -> Array:
+    return ops.look_field(look.grid, *(start + places * (end - start) for start, end in bounds))
+
+
+def _middle(image: Array, size: int) -> Array:
+    return centre_crop(image[None], size, size)[0]

@@ -1,0 +1,143 @@
+"""Enlarging a whole frame, tile by tile, as a stream of bands."""
+
+import collections
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import jax
+import numpy as np
+
+from rawsr_jax import ops
+from rawsr_jax.engine import measure
+from rawsr_jax.engine.program import Plan, Settings, render_tile
+from rawsr_jax.errors import InputError
+from rawsr_jax.frame import Box, Frame
+from rawsr_jax.models import Weights
+
+_CPU_TILE, _ACCELERATOR_TILE = 384, 1536  # multiples of every stride; the first keeps a layer in the cache
+_WORKERS = 2  # one tile is cut out and copied back while the other is computed
+
+
+@dataclass(frozen=True, eq=False)
+class Finish:
+    """How restored values become pixels: a neutral rendering, any look, and any change of colour space."""
+
+    matrix: np.ndarray | None  # (3, C) white-balanced values to linear RGB; None keeps camera RGB, for a DNG
+    gamma: float | None = None
+    look: ops.Look | None = None
+    output_matrix: np.ndarray | None = None
+    output_gamma: float | None = None
+    dtype: str = "uint16"
+
+
+class Enlarger:
+    """One frame, measured and ready. `weights` need a Bayer mosaic; None is the Bayesian solve."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        overview: np.ndarray,
+        weights: Weights | None,
+        finish: Finish,
+        *,
+        strength: float = 1,
+        tile: int | None = None,
+    ) -> None:
+        self.frame, self._origin = frame, frame.bayer_origin or (0, 0)
+        sampling = ops.sensor_sampling(frame.cell_at(*self._origin), frame.channels)
+        self.plan = Plan(
+            sampling,
+            weights.model if weights else None,
+            blend=weights is not None and strength < 1,
+            tile=tile or (_CPU_TILE if jax.default_backend() == "cpu" else _ACCELERATOR_TILE),
+            dtype=finish.dtype,
+            camera_rgb=finish.matrix is None,
+            look_gamma=finish.gamma,
+            output_gamma=finish.output_gamma,
+            mend=frame.counts.shape[2] == 1,
+        )
+        gains, exposure = frame.gains.astype(np.float32), np.float32(measure.exposure(overview, frame.gains))
+        patches = measure.sample_patches(frame)
+        self.noise, self.blur = measure.measure_noise(frame, patches), np.zeros(3, np.float32)
+        if weights and weights.model.estimates_blur:
+            self.blur = measure.measure_blur(weights, patches, gains * exposure, self.noise)
+        filters = _filters(sampling) if weights is None or self.plan.blend else None
+        settings = Settings(
+            gains, exposure, self.noise, self.blur, finish.matrix, finish.look, finish.output_matrix,
+            np.float32(strength), filters, weights and weights.variables,
+        )  # fmt: skip
+        self._settings = jax.device_put(settings)
+
+    def bands(self, region: Box | None = None, progress: Callable[[float], None] | None = None) -> Iterator[np.ndarray]:
+        """The result from top to bottom, as (rows, 2 width, 3) arrays. `region` is in the picture's square pixels."""
+        crop, (height, width) = self.frame.crop, self.frame.size
+        region = region or Box(0, 0, width, height)
+        if (height, width) == (crop.height, crop.width):
+            yield from self._bands(region._replace(x=crop.x + region.x, y=crop.y + region.y), progress)
+            return
+        # Only small, early sensors have oblong pixels, so these are stretched whole.
+        whole = np.concatenate(list(self._bands(crop, progress)))
+        whole = cv2.resize(whole, (2 * width, 2 * height), interpolation=cv2.INTER_LANCZOS4)
+        yield whole[2 * region.y : 2 * (region.y + region.height), 2 * region.x : 2 * (region.x + region.width)]
+
+    def pixels(self, region: Box | None = None, progress: Callable[[float], None] | None = None) -> np.ndarray:
+        """The result as one array."""
+        height, width = (region.height, region.width) if region else self.frame.size
+        result, row = np.empty((2 * height, 2 * width, 3), self.plan.dtype), 0
+        for band in self.bands(region, progress):
+            result[row : row + len(band)] = band
+            row += len(band)
+        return result
+
+    def _bands(self, region: Box, progress: Callable[[float], None] | None) -> Iterator[np.ndarray]:
+        tops, lefts = self._starts(0, region.y, region.height), self._starts(1, region.x, region.width)
+        pending: collections.deque[tuple[np.ndarray, list[Future]]] = collections.deque()
+        done = 0
+
+        def finished() -> np.ndarray:
+            nonlocal done
+            band, tiles = pending.popleft()
+            for tile in tiles:
+                tile.result()
+                done += 1
+                if progress:
+                    progress(done / (len(tops) * len(lefts)))
+            return band
+
+        pool = ThreadPoolExecutor(_WORKERS)
+        try:
+            for top in tops:
+                first, last = max(top, region.y), min(top + self.plan.tile, region.y + region.height)
+                band = np.empty((2 * (last - first), 2 * region.width, 3), self.plan.dtype)
+                pending.append((band, [pool.submit(self._paint, band, first, region.x, top, left) for left in lefts]))
+                if len(pending) > 1:  # the next band is computed while this one is written
+                    yield finished()
+            yield finished()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _starts(self, axis: int, start: int, length: int) -> range:
+        """Where tiles begin. The grid is the frame's, whatever the region, so a crop has the full run's pixels."""
+        edge, origin, plan = (self.frame.crop.y, self.frame.crop.x)[axis], self._origin[axis], self.plan
+        anchor = (edge - origin) // plan.stride * plan.stride + origin
+        return range((start - anchor) // plan.tile * plan.tile + anchor, start + length, plan.tile)
+
+    def _paint(self, band: np.ndarray, band_top: int, band_left: int, top: int, left: int) -> None:
+        tile, halo, crop = self.plan.tile, self.plan.halo, self.frame.crop
+        window = self.frame.window(top - halo, left - halo, tile + 2 * halo, tile + 2 * halo)
+        bounds = (np.array([[top - crop.y], [left - crop.x]]) + [0, tile]) / [[crop.height], [crop.width]]
+        pixels, finite = render_tile(self.plan, self._settings, window, bounds.astype(np.float32))
+        if not finite:
+            raise InputError("the model gave values that are not finite; its weights may be damaged")
+        y, x = 2 * (band_top - top), 2 * (left - band_left)
+        part = np.asarray(pixels)[y : y + len(band), max(-x, 0) : band.shape[1] - x]
+        band[:, max(x, 0) : max(x, 0) + part.shape[1]] = part
+
+
+@functools.cache
+def _filters(sampling: ops.Sampling) -> Any:
+    return jax.jit(ops.sensor_filters, static_argnums=0)(sampling)

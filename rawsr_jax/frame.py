@@ -1,0 +1,80 @@
+"""A sensor's image in memory: what `io` reads and `engine` enlarges."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+Cell = tuple[tuple[int, ...], ...]
+RGGB: Cell = ((0, 1), (1, 2))
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The upright sensor values, and what is needed to make sense of them."""
+
+    counts: np.ndarray  # (H, W, 1) for a mosaic, else (H, W, C)
+    cell: Cell | None  # colour index at each site of the pattern that repeats; None without a mosaic
+    black: np.ndarray  # (P, Q, 1 or C), repeating from the origin
+    span: float  # white less black
+    gains: np.ndarray  # (C,) white balance, the least of them 1
+    matrix: np.ndarray  # (3, C) white-balanced values to linear sRGB
+    crop: Box  # the picture within `counts`
+    stretch: tuple[float, float] = (1, 1)  # along y and x, to make pixels square
+    noise: tuple[float, float] | None = None  # shot and read variance, where the file states them
+
+    @property
+    def channels(self) -> int:
+        """How many colours the sensor measures."""
+        return len(self.gains)
+
+    @property
+    def period(self) -> tuple[int, int]:
+        """Rows and columns after which the pattern repeats; 2 by 2 without one."""
+        return (len(self.cell), len(self.cell[0])) if self.cell else (2, 2)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Height and width of the picture in square pixels."""
+        return round(self.crop.height * self.stretch[0]), round(self.crop.width * self.stretch[1])
+
+    @property
+    def bayer_origin(self) -> tuple[int, int] | None:
+        """The row and column from which the mosaic reads RGGB, or None if it is not Bayer's."""
+        shifts = ((y, x) for y in (0, 1) for x in (0, 1))
+        return next(((y, x) for y, x in shifts if self.cell_at(y, x) == RGGB), None)
+
+    def cell_at(self, top: int, left: int) -> Cell | None:
+        """The pattern as it reads from that pixel."""
+        return self.cell and tuple(map(tuple, np.roll(self.cell, (-top, -left), (0, 1)).tolist()))
+
+    def window(self, top: int, left: int, height: int, width: int) -> np.ndarray:
+        """(height, width, 1 or C) float32 with black at 0 and saturation at 1. Past the edges it is mirrored."""
+        rows, columns = (
+            _mirrored(start, length, limit, period)
+            for start, length, limit, period in zip((top, left), (height, width), self.counts.shape, self.period)
+        )
+        values = self.counts[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+        if top < 0 or left < 0 or values.shape[:2] != (height, width):
+            values = values[rows - rows.min()][:, columns - columns.min()]
+        floor = self.black[:, columns % self.black.shape[1]][rows % len(self.black)]
+        values = np.subtract(values, floor, dtype=np.float32, order="C")
+        values /= np.float32(self.span)
+        return np.minimum(values, 1, out=values)
+
+
+def _mirrored(start: int, length: int, limit: int, period: int) -> np.ndarray:
+    """Indices reflected into 0..limit, each moved to the nearest one with its own place in the pattern."""
+    wanted = np.arange(start, start + length)
+    folded = limit - 1 - np.abs(wanted % (2 * limit - 2) - (limit - 1))
+    moved = folded + (wanted - folded + period // 2) % period - period // 2
+    return moved + period * (moved < 0) - period * (moved >= limit)

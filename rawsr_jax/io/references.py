@@ -1,0 +1,68 @@
+"""Finding the picture whose look a result should have."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from rawsr_jax.errors import InputError
+from rawsr_jax.io.files import sidecars
+from rawsr_jax.io.images import Picture, read_image, upright
+from rawsr_jax.io.profiles import COLOR_SPACES, ColorSpace
+from rawsr_jax.io.raws import Raw
+
+JPEG_SUFFIXES = (".jpg", ".jpeg")
+_SIZE = 1536  # a look needs no more pixels a side
+
+
+class Reference(NamedTuple):
+    """(H, W, 3) float32 encoded in `space`, and the words that name it to the user."""
+
+    pixels: np.ndarray
+    space: ColorSpace
+    name: str
+
+
+def read_reference(path: Path) -> Reference:
+    """A JPEG, TIFF, PNG or WebP as a reference."""
+    return _reduced(read_image(path, _SIZE // 2), path.name)
+
+
+def automatic_references(path: Path, raw: Raw, adobe: bool, passed_over: list[str]) -> Iterator[Reference]:
+    """A JPEG of the same name, then the embedded preview. Unreadable ones are noted in `passed_over`.
+
+    A preview has no colour space of its own: it is in Adobe RGB if the raw's EXIF says so (`adobe`).
+    """
+    for sidecar in sidecars(path, JPEG_SUFFIXES):
+        try:
+            yield read_reference(sidecar)
+        except (InputError, OSError) as error:
+            passed_over.append(f"passed over {sidecar.name}: {error}")
+    if raw.preview is None:
+        return
+    try:
+        stored = raw.preview
+        picture = read_image(stored, _SIZE // 2) if isinstance(stored, bytes) else _bitmap(stored)
+    except InputError as error:
+        passed_over.append(f"passed over the embedded preview: {error}")
+        return
+    pixels = picture.pixels if picture.turned else upright(picture.pixels, raw.orientation)
+    icc = picture.icc or (COLOR_SPACES["adobe"].icc if adobe and picture.mode == "rgb" else None)
+    yield _reduced(Picture(pixels, picture.mode, picture.alpha, icc), "the embedded preview")
+
+
+def _bitmap(pixels: np.ndarray) -> Picture:
+    return Picture(np.atleast_3d(pixels), "rgb" if pixels.shape[2:] == (3,) else "gray")
+
+
+def _reduced(picture: Picture, name: str) -> Reference:
+    height, width, channels = picture.pixels.shape
+    scale = _SIZE / max(height, width)
+    if scale < 1:
+        size = (max(round(width * scale), 1), max(round(height * scale), 1))
+        pixels = cv2.resize(np.ascontiguousarray(picture.pixels), size, interpolation=cv2.INTER_AREA)
+        picture = Picture(pixels.reshape(*size[::-1], channels), picture.mode, picture.alpha, picture.icc)
+    space = picture.space()
+    return Reference(picture.rgb(space), space, name)

@@ -1,0 +1,204 @@
+"""Writing results as TIFF, JPEG, PNG and WebP. A TIFF is streamed; the others are encoded whole."""
+
+import contextlib
+import os
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import Image, PngImagePlugin, TiffTags
+from PIL.ExifTags import IFD, Base
+
+from rawsr_jax.errors import InputError
+from rawsr_jax.io import xmp
+from rawsr_jax.io.metadata import Directory, Metadata, serialise
+from rawsr_jax.io.profiles import SRGB
+
+EXTENSIONS = {"tiff": (".tif", ".tiff"), "jpeg": (".jpg", ".jpeg"), "png": (".png",), "dng": (".dng",), "webp": (".webp",)}
+LONGEST_SIDE = {"jpeg": 65_500, "webp": 16_383, "png": 1_000_000}
+BIG_TIFF_BYTES = 2**32 - 2**28  # leaves room for data that compression makes larger
+STRIP_ROWS = 64
+_JPEG_SEGMENT = 65_000
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """All about a result but its pixels."""
+
+    shape: tuple[int, int, int]
+    dtype: str
+    stamp: str = ""
+    icc: bytes | None = None
+    metadata: Metadata = field(default_factory=Metadata)
+    mode: str = "rgb"  # as in `Picture`
+    alpha: bool = False
+    premultiplied: bool = False
+    compress: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the pixels."""
+        return int(np.prod(self.shape, dtype=np.int64)) * np.dtype(self.dtype).itemsize
+
+    @property
+    def packet(self) -> bytes:
+        """The XMP."""
+        return xmp.write_packet(self.metadata.properties, self.stamp)
+
+    @property
+    def exif(self) -> bytes:
+        """The EXIF, for formats other than TIFF."""
+        return self.metadata.exif_block(*self.shape[:2], self.icc in (None, SRGB.icc))
+
+
+def check_fits(canvas: Canvas, format: str) -> None:
+    """Refuse, before any work, a result that its format cannot hold."""
+    if max(canvas.shape[:2]) > LONGEST_SIDE.get(format, 2**32):
+        raise InputError(f"{format.upper()} holds at most {LONGEST_SIDE[format]} pixels a side; use TIFF")
+    if format == "jpeg" and max(len(canvas.packet), len(canvas.exif)) > _JPEG_SEGMENT:
+        raise InputError("its metadata is too large for a JPEG; use TIFF or --strip-metadata")
+    if (canvas.alpha and format == "jpeg") or (canvas.mode == "cmyk" and format in ("png", "webp")):
+        raise InputError(f"{format.upper()} cannot hold its {'alpha' if canvas.alpha else 'CMYK'}; use TIFF")
+
+
+def write_image(path: Path, format: str, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
+    """Write (rows, W, C) bands, given from top to bottom."""
+    if format == "tiff":
+        _write_tiff(path, canvas, bands)
+    elif format == "png":
+        _write_png(path, canvas, bands)
+    else:
+        mode = {"gray": "L", "rgb": "RGB", "cmyk": "CMYK"}[canvas.mode] + "A" * canvas.alpha
+        image, row = Image.new(mode, canvas.shape[1::-1]), 0
+        for band in bands:
+            image.paste(Image.frombytes(mode, band.shape[1::-1], band.tobytes()), (0, row))
+            row += len(band)
+        options: dict[str, Any] = {"quality": 95, "subsampling": 0} if format == "jpeg" else {"lossless": True, "method": 1}
+        exif = canvas.exif and b"Exif\0\0" + canvas.exif
+        image.save(path, format, icc_profile=canvas.icc, exif=exif, xmp=canvas.packet, **options, **_density(canvas))
+
+
+def read_stamp(path: Path) -> str | None:
+    """The hash of source and settings in one of our results; None for any other file."""
+    with contextlib.suppress(OSError, ValueError, IndexError, struct.error):
+        if path.suffix.lower() in (*EXTENSIONS["tiff"], *EXTENSIONS["dng"]):
+            with tifffile.TiffFile(path) as tiff:
+                packet = tiff.pages.first.tags.valueof(Base.XMLPacket)
+        else:
+            with Image.open(path) as image:
+                packet = image.info.get("xmp")
+        return xmp.stamp_in(packet) if isinstance(packet, bytes) else None
+    return None
+
+
+@contextlib.contextmanager
+def tiff_writer(path: Path, canvas: Canvas) -> Iterator[tuple[tifffile.TiffWriter, dict[str, Any]]]:
+    """A writer, and the options for its first image that carry the metadata.
+
+    tifffile leaves out pointers to EXIF and GPS directories. So it is given the unused tag before each, which sorts
+    the same, and once the directories are appended that tag is renumbered.
+    """
+    big = canvas.nbytes > BIG_TIFF_BYTES
+    children = canvas.metadata.subdirectories(*canvas.shape[:2], canvas.icc == SRGB.icc)
+    main, density = dict(canvas.metadata.main), _density(canvas)
+    for tag in (Base.XResolution, Base.YResolution, Base.ResolutionUnit):
+        main.pop(tag, None)
+    description = main.pop(Base.ImageDescription, (0, None))[1]
+    tags = [(tag, kind, len(value) if isinstance(value, bytes) else 1, value, True) for tag, (kind, value) in main.items()]
+    tags += [(Base.Orientation, "H", 1, 1, True), (Base.XMLPacket, "B", len(canvas.packet), canvas.packet, True)]
+    tags += [(tag - 1, "Q" if big else "I", 1, 0, True) for tag in children]
+    options = {"extratags": tags, "description": description, "software": "rawsr-jax", "metadata": None}
+    with tifffile.TiffWriter(path, bigtiff=big, byteorder="<") as writer:
+        yield writer, options | ({"resolution": density["dpi"], "resolutionunit": "inch"} if density else {})
+    with tifffile.TiffFile(path) as tiff:
+        pointers = {tag: tiff.pages.first.tags[tag - 1] for tag in children}
+    with path.open("rb+") as file:
+        for tag, child in children.items():
+            file.write(bytes(file.seek(0, os.SEEK_END) % 2))
+            offset = file.tell()
+            file.write(serialise(_for_tiff(child) if tag == IFD.Exif else child, offset, big=big))
+            file.seek(pointers[tag].offset)
+            file.write(struct.pack("<HHQQ" if big else "<HHII", tag, 18 if big else TiffTags.LONG, 1, offset))
+
+
+def in_strips(bands: Iterable[np.ndarray], rows: int, writer: tifffile.TiffWriter) -> Iterator[np.ndarray]:
+    """The same pixels, `rows` at a time. The file is flushed after each band, while the next is being computed."""
+    rest = None
+    for band in bands:
+        if rest is not None and len(rest):
+            needed = rows - len(rest)
+            rest, band = np.concatenate([rest, band[:needed]]), band[needed:]
+            if len(rest) < rows:
+                continue
+            yield rest
+        whole = len(band) // rows * rows
+        yield from (band[i : i + rows] for i in range(0, whole, rows))
+        rest = band[whole:].copy()
+        os.fsync(writer.filehandle.fileno())
+    if rest is not None and len(rest):
+        yield rest
+
+
+def _write_tiff(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
+    predict = canvas.compress and canvas.dtype != "float32"
+
+    def encode(strip: np.ndarray) -> bytes:
+        strip = imagecodecs.delta_encode(np.ascontiguousarray(strip), axis=1) if predict else strip
+        return bytes(imagecodecs.deflate_encode(strip.tobytes(), level=1)) if canvas.compress else strip.tobytes()
+
+    samples = canvas.shape[2]
+    with tiff_writer(path, canvas) as (writer, options):
+        writer.write(
+            map(encode, in_strips(bands, STRIP_ROWS, writer)),
+            shape=canvas.shape if samples > 1 else canvas.shape[:2],
+            dtype=canvas.dtype,
+            photometric={"gray": "minisblack", "rgb": "rgb", "cmyk": "separated"}[canvas.mode],
+            planarconfig="contig" if samples > 1 else None,
+            extrasamples=["assocalpha" if canvas.premultiplied else "unassalpha"] if canvas.alpha else None,
+            rowsperstrip=STRIP_ROWS,
+            compression="adobe_deflate" if canvas.compress else None,
+            predictor=predict,
+            iccprofile=canvas.icc,
+            **options,
+        )
+
+
+def _write_png(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
+    pixels, row = np.empty(canvas.shape, canvas.dtype), 0
+    for band in bands:
+        pixels[row : row + len(band)] = band
+        row += len(band)
+    options = {"level": 1, "filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
+    encoded, header = memoryview(imagecodecs.png_encode(pixels, **options)), 33  # the signature and IHDR
+    density = _density(canvas)
+    chunks = {
+        b"iCCP": canvas.icc and b"ICC profile\0\0" + zlib.compress(canvas.icc),
+        b"pHYs": density and struct.pack(">IIB", *(round(dots / 0.0254) for dots in density["dpi"]), 1),
+        b"eXIf": canvas.exif,
+        b"iTXt": b"XML:com.adobe.xmp" + bytes(5) + canvas.packet,
+    }
+    with path.open("wb") as file:
+        file.write(encoded[:header])
+        for name, data in chunks.items():
+            if isinstance(data, bytes) and data:
+                PngImagePlugin.putchunk(file, name, data)
+        file.write(encoded[header:])
+
+
+def _density(canvas: Canvas) -> dict[str, Any]:
+    main = canvas.metadata.main
+    unit = {2: 1.0, 3: 2.54}.get(main.get(Base.ResolutionUnit, (0, 2))[1], 0)
+    dpi = tuple(float(main.get(tag, (0, 0))[1]) * unit for tag in (Base.XResolution, Base.YResolution))
+    return {"dpi": dpi} if all(1 <= dots < 2**16 for dots in dpi) else {}
+
+
+def _for_tiff(exif: Directory) -> Directory:
+    """EXIF forbids these beside a TIFF's own description of its pixels."""
+    compressed_only = (Base.ExifImageWidth, Base.ExifImageHeight, Base.ComponentsConfiguration)
+    return {tag: entry for tag, entry in exif.items() if tag not in compressed_only}

@@ -1,0 +1,1 @@
+"""Files in, files out: one photograph, or a batch."""

@@ -1,0 +1,77 @@
+"""The command line's process: its messages, progress bar, exit status and compilation cache."""
+
+import collections
+import contextlib
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import platformdirs
+import typer
+from rich.console import Console
+from rich.progress import Progress, TimeRemainingColumn
+
+from rawsr_jax.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from rawsr_jax.photo.batch import Operation, Outcome
+    from rawsr_jax.photo.naming import Job
+
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def set_up_process() -> None:
+    """Call before JAX is imported. The user's own settings in the environment win."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("rawsr-jax"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and take time from XLA's
+    warnings.filterwarnings("ignore", message=".*persistent compilation cache")
+    logging.getLogger("tifffile").disabled = True
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # LibRaw prints its own line about a damaged file. Python keeps standard error; C libraries lose it.
+    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
+def say(line: str) -> None:
+    """One line on standard error. Control characters in a file's name are shown, not obeyed."""
+    _console.print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line))
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn an error into one line and an exit status."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        say(f"error: {error}")
+        raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+    except KeyboardInterrupt:
+        say("Stopped. The same command goes on from here.")
+        raise typer.Exit(130) from None
+
+
+def run_jobs(jobs: Sequence["Job"], operation: "Operation", overwrite: bool, quiet: bool) -> None:
+    """Run a batch with a bar, a line for each file and a summary."""
+    from rawsr_jax.photo.batch import run_batch
+
+    def report(outcome: "Outcome") -> None:
+        if outcome.status == "failed":
+            say(f"error: {outcome.source}: {outcome.message}")
+        elif not quiet and outcome.status != "not started":
+            say(f"{outcome.source} -> {outcome.destination} ({outcome.message})")
+
+    columns = (*Progress.get_default_columns()[1:3], TimeRemainingColumn())
+    with Progress(*columns, console=_console, transient=True, disable=quiet or not _console.is_terminal) as bar:
+        task = bar.add_task("", total=len(jobs))
+        outcomes = run_batch(jobs, operation, overwrite=overwrite, report=report, progress=lambda n: bar.update(task, completed=n))
+    counts = collections.Counter(outcome.status for outcome in outcomes)
+    if len(jobs) > 1 and (counts["failed"] or not quiet):
+        stopped = f", {counts['not started']} not started because the disk is full" if counts["not started"] else ""
+        say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed{stopped}")
+    if counts["failed"]:
+        raise typer.Exit(1)

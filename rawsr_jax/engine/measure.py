@@ -41,6 +41,17 @@ def measure_noise(frame: Frame, patches: np.ndarray) -> np.ndarray:
     return np.asarray(_estimate_noise(sites.transpose(0, 1, 3, 4, 6, 7, 2, 5).reshape(-1, 8, 8)))
 
 
+def measure_optics(frame: Frame, patches: np.ndarray) -> int:
+    """The blur radius for the Bayesian solve, from how abruptly the strongest edges turn. It needs no training."""
+    if frame.period != (2, 2):  # sites of one colour are too far apart to tell
+        return 1
+    bend = slope = 1e-20
+    for lines in (patches[:, :, ::3], patches[:, ::3].swapaxes(1, 2)):
+        bend += np.square(np.square(lines[:, :-4] - 2 * lines[:, 2:-2] + lines[:, 4:])).sum()
+        slope += np.square(np.square(lines[:, :-4] - lines[:, 4:])).sum()
+    return 1 + int(bend < 1.1 * slope) + int(bend < 0.55 * slope)
+
+
 def measure_blur(weights: Weights, patches: np.ndarray, gains: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The (3,) blur of the picture's sharper part. Undoing more would oversharpen what is in focus."""
     shot = Shot(patches[..., 0], gains[None], noise[None])  # type: ignore[arg-type]

@@ -65,7 +65,9 @@ class Enlarger:
         self.noise, self.blur = measure.measure_noise(frame, patches), np.zeros(3, np.float32)
         if weights and weights.model.estimates_blur:
             self.blur = measure.measure_blur(weights, patches, gains * exposure, self.noise)
-        filters = _filters(sampling) if weights is None or self.plan.blend else None
+        filters = None
+        if weights is None or self.plan.blend:
+            filters = _filters(ops.sensor_sampling(sampling.cell, frame.channels, measure.measure_optics(frame, patches)))
         settings = Settings(
             gains, exposure, self.noise, self.blur, finish.matrix, finish.look, finish.output_matrix,
             np.float32(strength), filters, weights and weights.variables,

@@ -12,7 +12,7 @@ import tifffile
 
 from rawsr_jax.errors import InputError
 from rawsr_jax.frame import Box, Cell, Frame
-from rawsr_jax.io import opcodes
+from rawsr_jax.io import levels, opcodes
 from rawsr_jax.io.files import IMAGE_SUFFIXES
 from rawsr_jax.io.images import check_size, upright
 from rawsr_jax.io.profiles import SRGB
@@ -22,7 +22,6 @@ _LONGEST_PERIOD = 8
 _RAW_PHOTOMETRICS = (tifffile.PHOTOMETRIC.CFA, tifffile.PHOTOMETRIC.LINEAR_RAW)
 _ACTIVE_AREA, _NOISE_PROFILE, _COMPRESSION, _JPEG_XL = 50829, 51041, 259, 52546
 _OPCODE_LISTS = {1: 51008, 2: 51009, 3: 51022}
-_ZERO_ROWS = 0.25  # of a stripped file
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,9 @@ def _read(raw: Any, tags: dict[int, tifffile.TiffTag], preview: bytes | np.ndarr
         crop = Box(0, 0, counts.shape[1], counts.shape[0])
     else:
         (counts, cell, black, white), aspect, crop = sensor, sizes.pixel_aspect, _maker_crop(sizes)
-    _check_plausible(counts, black, white)
+    levels.check_plausible(counts, black, white)
+    if cell and channels == 3:
+        levels.mend_early_saturation(counts, cell, float(black.max()), white, gains)
 
     listed = [op for n, code in _OPCODE_LISTS.items() if code in tags for op in opcodes.parse_opcodes(n, tags[code].value)]
     maps, shading = [op for op in listed if op.kind == opcodes.GAIN_MAP and op.stage > 1], 1.0
@@ -148,16 +149,6 @@ def _maker_crop(sizes: Any) -> Box:
     x = min(max(sizes.crop_left_margin - sizes.left_margin, 0), sizes.width - sizes.crop_width)
     y = min(max(sizes.crop_top_margin - sizes.top_margin, 0), sizes.height - sizes.crop_height)
     return Box(x, y, sizes.crop_width, sizes.crop_height)
-
-
-def _check_plausible(counts: np.ndarray, black: np.ndarray, white: float) -> None:
-    """LibRaw unpacks some stripped files without complaint, to zeros or to random bits."""
-    rows = counts[:: max(len(counts) // 128, 1), :, 0].astype(np.float32)
-    zero_rows = np.mean(~rows.any(1))
-    steps = np.abs(rows[:, 12:] - rows[:, :-12]), np.abs(rows[:, 2:] - rows[:, :-2])
-    random = min(np.median(step) for step in steps) > 0.25 * white
-    if black.max() >= white or random or zero_rows > (_ZERO_ROWS if black.min() > 0 else 0.99):
-        raise InputError("it holds no picture: its image data has been stripped or is damaged")
 
 
 def _noise_profile(tags: dict[int, tifffile.TiffTag], gain: float) -> tuple[float, float] | None:

@@ -138,7 +138,7 @@ def _features(shot: Shot, padding: str) -> Features:
 
 def _base_filter() -> Array:
     sampling = ops.sensor_sampling(((0, 1), (1, 2)), 3)
-    return ops.window_filter(ops.color_prior(), sampling, 2e-3, step=(2, 2), reach=2, free_mean=True)
+    return ops.window_filter(ops.color_prior(), sampling, 2e-3, step=(2, 2), reach=2, free_mean=True).weights
 
 
 def _smooth(x: Array, padding: str) -> Array:

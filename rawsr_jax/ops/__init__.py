@@ -9,6 +9,7 @@ from rawsr_jax.ops.bayes import (
     apply_filter,
     convolve_packed,
     covariances,
+    pixels,
     solve,
     window_filter,
 )
@@ -54,6 +55,14 @@ from rawsr_jax.ops.color import (
     srgb_to_camera,
     srgb_to_linear,
 )
+from rawsr_jax.ops.interpolation import (
+    WINDOW_STEP,
+    border_strips,
+    edge_directions,
+    extension_weights,
+    interpolate_blocks,
+    interpolate_window,
+)
 from rawsr_jax.ops.jpeg import block_dct, jpeg_round_trip
 from rawsr_jax.ops.look import (
     KNOTS,
@@ -68,4 +77,4 @@ from rawsr_jax.ops.look import (
 )
 from rawsr_jax.ops.metrics import CONVENTION, normalized_mse, psnr, ssim
 from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_variance, remove_hot_pixels
-from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, plain_sampling, sensor_sampling
+from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, plain_sampling, power_prior, sensor_sampling

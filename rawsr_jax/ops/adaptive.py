@@ -27,7 +27,7 @@ def sensor_filters(sampling: Sampling) -> Array:
     """A bank of sliding-window solutions for `restore_bayes`. It depends on the pattern alone."""
     step, reach = sensor_window(sampling)
     prior = color_prior(sampling.channels)
-    return jax.vmap(lambda r: window_filter(prior, sampling, r, step=step, reach=reach, free_mean=True))(_RATIOS)
+    return jax.vmap(lambda r: window_filter(prior, sampling, r, step=step, reach=reach, free_mean=True))(_RATIOS).weights
 
 
 def restore_bayes(values: Array, gains: Array, noise: Array, sampling: Sampling, filters: Array) -> Array:

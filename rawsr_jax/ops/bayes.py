@@ -54,9 +54,12 @@ def pixels(rows: int, columns: int, channels: int = 1) -> np.ndarray:
 
 
 def covariances(
-    prior: Prior, footprint: np.ndarray, samples: np.ndarray, targets: np.ndarray
+    prior: Prior, footprint: np.ndarray, samples: np.ndarray, targets: np.ndarray, *, sampled: bool = False
 ) -> tuple[Array, Array, Array]:
-    """Q Cf Q' (N, N), Cf Q' (T, N) and the diagonal of Cf (T,), read from tables by distance."""
+    """Q Cf Q' (N, N), Cf Q' (T, N) and the diagonal of Cf (T,), read from tables by distance.
+
+    With `sampled` the targets are further samples, and not pixels.
+    """
     reach = np.ptp(np.concatenate([samples, targets])[:, :2], axis=0)
     extra = np.array(footprint.shape) - 1
     dy, dx = (jnp.arange(-n, n + 1, dtype=float) for n in reach + extra)
@@ -68,8 +71,9 @@ def covariances(
         (ay, ax, ac), (by, bx, bc) = jnp.asarray(a).T[:, :, None], jnp.asarray(b).T
         return table[ay - by + reach[0], ax - bx + reach[1], ac, bc]
 
-    own = jnp.diagonal(pixel_to_pixel[tuple(reach + extra)])[targets[:, 2]]
-    return between(sample_to_sample, samples, samples), between(pixel_to_sample, targets, samples), own
+    own = jnp.diagonal(sample_to_sample[tuple(reach)] if sampled else pixel_to_pixel[tuple(reach + extra)])
+    cross = between(sample_to_sample if sampled else pixel_to_sample, targets, samples)
+    return between(sample_to_sample, samples, samples), cross, own[targets[:, 2]]
 
 
 def solve(
@@ -80,13 +84,14 @@ def solve(
     noise: ArrayLike = 0.0,
     *,
     free_mean: bool = False,
+    sampled: bool = False,
 ) -> Posterior:
     """The interpolation paper's equation 3, for `targets` (T, 3) given `samples` (N, 3), each as y, x and channel.
 
     `noise` is a variance, or one for each sample. With `free_mean` each channel's mean is unknown instead of zero: the
     limit of a large constant in the prior, under which a flat field stays exactly flat.
     """
-    system, cross, own = covariances(prior, footprint, samples, targets)
+    system, cross, own = covariances(prior, footprint, samples, targets, sampled=sampled)
     system += jnp.diag(jnp.broadcast_to(jnp.asarray(noise), len(samples)))
     if free_mean:
         channels = np.unique(samples[:, 2])
@@ -99,8 +104,8 @@ def solve(
 
 def window_filter(
     prior: Prior, sampling: Sampling, noise: ArrayLike, *, step: tuple[int, int], reach: int, free_mean: bool = False
-) -> Array:
-    """The sliding-window solution as one convolution, for `apply_filter`.
+) -> Posterior:
+    """The sliding-window solution as one convolution, for `apply_filter`, and the variance of each of its outputs.
 
     The window moves by `step` sensor pixels, a whole number of the sampling's cells, and sees `reach` steps to each
     side. `noise` is a variance, or one for each channel.
@@ -109,9 +114,10 @@ def window_filter(
     samples = sampling.samples(size * rows, size * columns)
     targets = pixels(rows * ratio, columns * ratio, sampling.channels) + [reach * rows * ratio, reach * columns * ratio, 0]
     variance = jnp.broadcast_to(jnp.asarray(noise), sampling.channels)[samples[:, 2]]
-    weights = solve(prior, np.array(sampling.footprint), samples, targets, variance, free_mean=free_mean).weights
+    weights, spread = solve(prior, np.array(sampling.footprint), samples, targets, variance, free_mean=free_mean)
     weights = weights.reshape(rows * ratio, columns * ratio, sampling.channels, size, rows, size, columns, -1)
-    return jnp.einsum("YXChywxc->hwcyxCYX", weights).reshape(size, size, -1, len(targets))
+    kernel = jnp.einsum("YXChywxc->hwcyxCYX", weights).reshape(size, size, -1, len(targets))
+    return Posterior(kernel, spread.reshape(-1, sampling.channels).T.ravel())
 
 
 def apply_filter(image: Array, weights: Array, *, step: tuple[int, int], ratio: int) -> Array:

@@ -29,7 +29,7 @@ class Condition:
     motion: tuple[float, float]  # largest extent of the shake, at most 11; 1 is none
     shot: tuple[float, float]  # the paper's sigma 1
     read: tuple[float, float]  # the paper's sigma 2
-    flawed: float = 0.0  # share of captures with lateral colour fringing and unequal greens
+    flawed: float = 0.0  # share of captures with colour fringing and unequal greens
     weight: float = 1.0  # in a mixture
 
 
@@ -39,8 +39,8 @@ CONDITIONS: dict[str, tuple[Condition, ...]] = {
     "non_blind": (Condition((5, 5), (1, 1), _BLIND.shot, _BLIND.read),),
     "real": (
         Condition(_BLIND.radius, _BLIND.motion, _BLIND.shot, _BLIND.read, weight=0.28),
-        Condition((0.5, 1.6), (1, 1), (1e-3, 1.2e-2), (0, 6e-4), flawed=0.15, weight=0.36),  # in focus, base ISO
-        Condition((1.0, 2.8), (1, 4), (4e-3, 2.5e-2), (0, 2e-3), flawed=0.7, weight=0.14),  # an everyday lens
+        Condition((0.5, 1.6), (1, 1), (1e-3, 1.2e-2), (0, 6e-4), flawed=0.2, weight=0.36),  # in focus, base ISO
+        Condition((1.0, 2.8), (1, 4), (4e-3, 2.5e-2), (0, 2e-3), flawed=0.85, weight=0.14),  # an everyday lens
         Condition((0.7, 2.3), (1, 1), (1.5e-2, 5e-2), (5e-4, 5e-3), flawed=0.15, weight=0.17),  # high ISO
         Condition((0.7, 3.0), (1, 5), (4e-2, 1e-1), (1e-3, 1.5e-2), flawed=0.3, weight=0.05),  # very high ISO
     ),
@@ -71,11 +71,17 @@ def draw_degradation(key: Array, conditions: Sequence[Condition]) -> Degradation
     pick = jax.random.choice(pick_key, len(conditions), p=jnp.asarray(weights / weights.sum()))
     ranges = jnp.array([(c.radius, c.motion, c.shot, c.read, (c.flawed - 1, c.flawed)) for c in conditions], float)
     radius, motion, shot, read, luck = jax.random.uniform(value_key, (5,), minval=ranges[pick, :, 0], maxval=ranges[pick, :, 1])
-    flaws = jax.random.normal(flaw_key, (5,)) * (luck > 0)
-    shifts = 0.5 * jnp.stack([flaws[:2], jnp.zeros(2), flaws[2:4]])
-    disks = jax.vmap(lambda shift: disk_kernel(radius, shift=shift), out_axes=-1)(shifts)
+    flaws = jax.random.normal(flaw_key, (3, 4)) * (luck > 0)
+
+    def disk(flaw: Array) -> Array:
+        """Red and blue may be shifted, focus elsewhere, and glow: what fringes the edge of a bright sky."""
+        glow = jnp.clip(0.15 * flaw[3], 0, 0.4)
+        core = disk_kernel(jnp.minimum(radius * jnp.exp(0.25 * flaw[2]), 5), shift=0.5 * flaw[:2])
+        return (1 - glow) * core + glow * (disk_kernel(5) + disk_kernel(3)) / 2
+
+    disks = jax.vmap(disk, out_axes=-1)(flaws * np.array([[1], [0], [1]]))
     kernel = convolve(disks, motion_kernel(motion_key, motion), mode="full")
-    return Degradation(kernel, jnp.stack([shot, read]) ** 2, 1 + 0.01 * flaws[4])
+    return Degradation(kernel, jnp.stack([shot, read]) ** 2, 1 + 0.01 * flaws[1, 0])
 
 
 def capture(

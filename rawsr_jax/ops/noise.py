@@ -8,7 +8,7 @@ from jax import Array
 from rawsr_jax.ops.jpeg import block_dct
 
 _LEVELS = 16  # of brightness, at which noise is measured
-_FLATTEST = 16  # one block in so many at each level is taken as free of texture
+_FLATTEST = 48  # one block in so many at each level is taken as free of texture
 
 
 def noise_variance(signal: Array, noise: Array) -> Array:
@@ -43,8 +43,8 @@ def estimate_noise(blocks: Array) -> Array:
     excess = jnp.log((variance + 1e-12) / noise_variance(signal, candidates[:, None]))
     # Texture can only add variance, so a level above the line costs little. Where the levels leave the two terms open,
     # a weak pull picks a ratio that cameras have, and with no level at all, the least noise.
-    misfit = jnp.where(excess > 0, jnp.log1p((4 * excess) ** 2) / 16, excess**2)
-    pull = 2e-3 * jnp.log(candidates[:, 1] / candidates[:, 0] / 3e-3) ** 2 + 1e-4 * jnp.log(candidates[:, 0])
+    misfit = jnp.where(excess > 0, jnp.log1p((8 * excess) ** 2) / 64, excess**2)
+    pull = 1e-3 * jnp.log(candidates[:, 1] / candidates[:, 0] / 3e-3) ** 2 + 1e-4 * jnp.log(candidates[:, 0])
     return candidates[jnp.argmin((misfit * usable).sum(1) + pull)]
 
 

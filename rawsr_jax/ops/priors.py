@@ -22,6 +22,19 @@ def gaussian_prior(width: ArrayLike = 2.646, floor: ArrayLike = 0.2) -> Prior:
     return lambda dy, dx: (along(dy) * along(dx))[..., None, None]
 
 
+def power_prior(exponent: ArrayLike = 1.0, along_axes: ArrayLike = 0.0, along_diagonals: ArrayLike = 0.0) -> Prior:
+    """A fractal: the squared difference of two pixels grows as distance^exponent. It needs `free_mean`.
+
+    The other two, each within -1..1, squeeze the distance as an edge does.
+    """
+
+    def covariance(dy: Array, dx: Array) -> Array:
+        square = dx * dx + dy * dy + along_axes * (dx * dx - dy * dy) + 2 * along_diagonals * dx * dy
+        return -jnp.where(square > 0, jnp.maximum(square, 1e-9) ** (exponent / 2), 0)[..., None, None]
+
+    return covariance
+
+
 def color_prior(channels: int = 3, chroma: float = 0.15) -> Prior:
     """Brightness that all channels share, 0.95^d, and smoother colour of their own, chroma * 0.99^d. d is Euclidean."""
 
@@ -40,7 +53,8 @@ def plain_sampling(ratio: int, method: str = "area") -> Sampling:
     return Sampling(ratio, ((1 / side**2,) * side,) * side)
 
 
-def sensor_sampling(cell: tuple[tuple[int, ...], ...] | None, channels: int) -> Sampling:
-    """A camera: good optics, which spread a point over a disk of about one pixel's radius, then a 2x2 mean."""
-    taps = np.convolve([0.195, 0.61, 0.195], [0.5, 0.5])
-    return Sampling(2, tuple(map(tuple, np.outer(taps, taps).tolist())), cell, channels, overhang=1)
+def sensor_sampling(cell: tuple[tuple[int, ...], ...] | None, channels: int, radius: int = 1) -> Sampling:
+    """A camera: optics that spread a point as a disk of that radius does along each axis, then a 2x2 mean."""
+    edges = np.clip((np.arange(-radius, radius + 2) - 0.5) / radius, -1, 1)
+    taps = np.convolve(np.diff(edges * np.sqrt(1 - edges**2) + np.arcsin(edges)) / np.pi, [0.5, 0.5])
+    return Sampling(2, tuple(map(tuple, np.outer(taps, taps).tolist())), cell, channels, overhang=radius)

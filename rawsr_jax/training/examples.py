@@ -54,11 +54,14 @@ def make_example(key: Array, scene: Scene, model: Upscaler, config: ConfigDict) 
 
 def _vary(key: Array, camera_rgb: Array, camera: ops.Camera) -> tuple[Array, ops.Camera]:
     """Take out some of a finished photograph's saturation, and now and then blow its highlights or underexpose it."""
-    saturation, kind, stops, lift = jax.random.uniform(key, (4,))
-    grey = ops.mix_colors(camera_rgb * camera.gains, jnp.array([[0.25, 0.5, 0.25]])) / camera.gains
-    camera_rgb = grey + jnp.minimum(0.4 + saturation, 1) * (camera_rgb - grey)
-    exposure = 2 ** jnp.where(kind < 0.15, 2 * stops, jnp.where(kind > 0.85, -3 * stops, 0))
-    return camera_rgb * exposure, camera._replace(gains=camera.gains * jnp.maximum(exposure ** -jnp.sqrt(lift), 1))
+    saturation, kind, stops, lift, contrast = jax.random.uniform(key, (5,))
+    light = ops.mix_colors(camera_rgb * camera.gains, jnp.array([[0.25, 0.5, 0.25]]))
+    camera_rgb += jnp.maximum(0.6 - saturation, 0) * (light / camera.gains - camera_rgb)
+    # A finished photograph has had its range compressed; a real sky is many times brighter than what stands before it.
+    bright = jnp.minimum(light / (light[::4, ::4].max() + 1e-3), 1)
+    camera_rgb *= jnp.where(kind < 0.22, 1 + 5 * contrast * bright * bright, 1)
+    exposure = 2 ** jnp.where(kind < 0.22, 2 * stops - 1, jnp.where(kind > 0.85, -3 * stops, 0))
+    return camera_rgb * exposure, camera._replace(gains=camera.gains * jnp.where(kind > 0.85, exposure ** -jnp.sqrt(lift), 1))
 
 
 def _as_estimated(key: Array, noise: Array) -> Array:

@@ -25,7 +25,9 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def rawsr(version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+def rawsr(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Super-resolution from camera raw files."""
 
 
@@ -37,7 +39,9 @@ def upscale(
     model: Annotated[str, typer.Option(help="fast, bayes, or a weights file.")] = "fast",
     reference: Annotated[str, typer.Option(help="Where the look comes from: auto, none, or an image file.")] = "auto",
     strength: Annotated[float, typer.Option(help="From 0, the Bayesian result, to 1, the full network.")] = 1.0,
-    crop: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Only this region, in upright input pixels.")] = None,
+    crop: Annotated[
+        str | None, typer.Option(metavar="X,Y,W,H", help="Only this region, in upright input pixels.")
+    ] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Also write a before-and-after picture at 100%.")] = False,
     color_space: Annotated[
         Literal["srgb", "p3", "adobe", "prophoto"] | None, typer.Option(help="Default: the reference's, else sRGB.")
@@ -95,14 +99,16 @@ def demo(output: Annotated[Path, typer.Option("--output", "-o", help="A folder."
 
 @app.command()
 def evaluate(
-    dataset: Annotated[str, typer.Argument(help="blind, non_blind, a build's folder, or real raws (a file or folder).")],
+    dataset: Annotated[
+        str, typer.Argument(help="blind, non_blind, a build's folder, or real raws (a file or folder).")
+    ],
     model: Annotated[list[str] | None, typer.Option(help="A name or a weights file; repeat it. Default: fast.")] = None,
     data_dir: Annotated[str, typer.Option("--data-dir", "--data_dir", help="Default: TFDS's usual folder.")] = "",
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the results.")] = Path("evaluation"),
 ) -> None:
     """Score models and bicubic on a built test split, or compare them by eye on real raws."""
     with terminal.plain_errors():
-        from rawsr_jax.training.evaluation import run_evaluation
+        from rawsr_jax.photo.evaluation import run_evaluation
 
         if not run_evaluation(dataset, model or ["fast"], data_dir, output, terminal.say):
             raise typer.Exit(1)

@@ -59,17 +59,24 @@ class Frame:
 
     def window(self, top: int, left: int, height: int, width: int) -> np.ndarray:
         """(height, width, 1 or C) float32 with black at 0 and saturation at 1. Past the edges it is mirrored."""
-        rows, columns = (
-            _mirrored(start, length, limit, period)
-            for start, length, limit, period in zip((top, left), (height, width), self.counts.shape, self.period)
-        )
-        values = self.counts[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
-        if top < 0 or left < 0 or values.shape[:2] != (height, width):
-            values = values[rows - rows.min()][:, columns - columns.min()]
+        rows, columns = np.arange(top, top + height), np.arange(left, left + width)
         floor = self.black[:, columns % self.black.shape[1]][rows % len(self.black)]
-        values = np.subtract(values, floor, dtype=np.float32, order="C")
+        counts = mirrored_window(self.counts, Box(left, top, width, height), self.period)
+        values = np.subtract(counts, floor, dtype=np.float32, order="C")
         values /= np.float32(self.span)
         return np.minimum(values, 1, out=values)
+
+
+def mirrored_window(image: np.ndarray, box: Box, period: tuple[int, int]) -> np.ndarray:
+    """A box of an image that may reach past its edges."""
+    values = image[max(box.y, 0) : max(box.y + box.height, 0), max(box.x, 0) : max(box.x + box.width, 0)]
+    if values.shape[:2] == (box.height, box.width):
+        return values
+    rows, columns = (
+        _mirrored(box.y, box.height, len(image), period[0]),
+        _mirrored(box.x, box.width, image.shape[1], period[1]),
+    )
+    return image[rows, columns.min() : columns.max() + 1][:, columns - columns.min()]
 
 
 def _mirrored(start: int, length: int, limit: int, period: int) -> np.ndarray:

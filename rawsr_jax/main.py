@@ -6,10 +6,11 @@ from pathlib import Path
 
 import jax
 from absl import app, flags, logging
-from ml_collections import config_flags
+from ml_collections import ConfigDict, config_flags
 
-from rawsr_jax.errors import InputError
-from rawsr_jax.training.loop import train_and_evaluate
+from rawsr_jax.errors import InputError, MissingDataset
+from rawsr_jax.training.config import trial_config
+from rawsr_jax.training.loop import say, train_and_evaluate
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "The training config.", lock_config=True)
 _WORKDIR = flags.DEFINE_string("workdir", None, "Folder for checkpoints, logs and weights. Default: runs/CONFIG_NAME.")
@@ -28,7 +29,7 @@ def main(argv: Sequence[str]) -> int:
         jax.distributed.initialize(_COORDINATOR.value, _HOSTS.value, _HOST.value)
     name = Path(config_flags.get_config_filename(flags.FLAGS["config"])).name.replace(".py", "").replace(":", "_")
     try:
-        train_and_evaluate(_CONFIG.value, Path(_WORKDIR.value or f"runs/{name}"))
+        _train_or_try(_CONFIG.value, Path(_WORKDIR.value or f"runs/{name}"))
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -36,6 +37,17 @@ def main(argv: Sequence[str]) -> int:
         print("Stopped. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 130
     return 0
+
+
+def _train_or_try(config: ConfigDict, workdir: Path) -> None:
+    try:
+        train_and_evaluate(config, workdir)
+    except MissingDataset as error:
+        if config.data_dir:
+            raise
+        say(f"Note: {error}.\nTRIAL: a few small steps on procedural scenes follow. Their weights are of no use.")
+        train_and_evaluate(trial_config(config), workdir.with_name(f"{workdir.name}_trial"))
+        say("TRIAL finished. Build the data set, and run the same command again.")
 
 
 def _parse_flags(argv: list[str]) -> list[str]:

@@ -2,8 +2,11 @@
 
 import collections
 import contextlib
+import ctypes
+import gc
 import logging
 import os
+import platform
 import signal
 import sys
 import warnings
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from rawsr_jax.photo.batch import Operation, Outcome
     from rawsr_jax.photo.naming import Job
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -29,6 +33,11 @@ def set_up_process() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("rawsr-jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and take time from XLA's
+    if platform.libc_ver()[0] == "glibc":
+        # By default each tile's scratch memory goes back to the kernel and is faulted in again: a seventh of the run.
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 2**27), (_M_TRIM_THRESHOLD, 2**28)):
+            ctypes.CDLL(None).mallopt(option, value)
+    gc.set_threshold(200_000)  # importing and tracing make many objects, and little garbage
     warnings.filterwarnings("ignore", message=".*persistent compilation cache")
     logging.getLogger("tifffile").disabled = True
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -68,7 +77,9 @@ def run_jobs(jobs: Sequence["Job"], operation: "Operation", overwrite: bool, qui
     columns = (*Progress.get_default_columns()[1:3], TimeRemainingColumn())
     with Progress(*columns, console=_console, transient=True, disable=quiet or not _console.is_terminal) as bar:
         task = bar.add_task("", total=len(jobs))
-        outcomes = run_batch(jobs, operation, overwrite=overwrite, report=report, progress=lambda n: bar.update(task, completed=n))
+        outcomes = run_batch(
+            jobs, operation, overwrite=overwrite, report=report, progress=lambda n: bar.update(task, completed=n)
+        )
     counts = collections.Counter(outcome.status for outcome in outcomes)
     if len(jobs) > 1 and (counts["failed"] or not quiet):
         stopped = f", {counts['not started']} not started because the disk is full" if counts["not started"] else ""

@@ -38,7 +38,9 @@ def weigh_evidence(image: np.ndarray, sampling: ops.Sampling, sigma: float | Non
     basis, live = basis.T[::-1], strengths[::-1] > 1e-7 * strengths[-1]  # grey stored as RGB has one component
     components = np.moveaxis(blocks @ basis.T, -1, 0).astype(np.float32)
     # Few samples cannot tell noise from detail, so take none.
-    sigmas = np.array([sigma / extent], np.float32) if sigma is not None else _SIGMAS[: None if rows * columns == 64 else 1]
+    sigmas = (
+        np.array([sigma / extent], np.float32) if sigma is not None else _SIGMAS[: None if rows * columns == 64 else 1]
+    )
 
     fits = []
     for exponent in EXPONENTS:

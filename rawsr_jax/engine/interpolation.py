@@ -91,7 +91,9 @@ def interpolate(
 
     with jax.enable_x64():  # the solves are small, and the Gaussian prior's is ill-conditioned
         if block:
-            planes = [_blocks(samples[..., c] - mean[c], r, prior, scheme, block) + mean[c] for c, r in enumerate(ratios)]
+            planes = [
+                _blocks(samples[..., c] - mean[c], r, prior, scheme, block) + mean[c] for c, r in enumerate(ratios)
+            ]
             result = _to_type(jnp.stack(planes, -1), given.dtype.name)
             return Interpolation(np.array(result).reshape(shape), name, evidence.sigma)
         reaches, posteriors = zip(*(_narrowest(prior, evidence.exponent, ratio, scheme) for ratio in ratios))
@@ -130,7 +132,9 @@ def _narrowest(prior: str, exponent: float, ratio: float, scheme: ops.Sampling) 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
 def _window(exponent: float, ratio: float, prior: str, scheme: ops.Sampling, reach: int) -> ops.Posterior:
-    return ops.window_filter(_PRIORS[prior](exponent), scheme, ratio, step=ops.WINDOW_STEP, reach=reach, free_mean=prior == "auto")
+    return ops.window_filter(
+        _PRIORS[prior](exponent), scheme, ratio, step=ops.WINDOW_STEP, reach=reach, free_mean=prior == "auto"
+    )
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -146,7 +150,9 @@ def _steering(exponent: float, ratio: float, scheme: ops.Sampling) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
-def _extension(exponent: float, ratio: float, prior: str, scheme: ops.Sampling, shape: tuple[int, int], reach: int) -> Array:
+def _extension(
+    exponent: float, ratio: float, prior: str, scheme: ops.Sampling, shape: tuple[int, int], reach: int
+) -> Array:
     return ops.extension_weights(_PRIORS[prior](exponent), scheme, ratio, shape, reach=reach, free_mean=prior == "auto")
 
 
@@ -202,21 +208,27 @@ def _tiled(samples: np.ndarray, edges: list[tuple[int, int, np.ndarray]], filter
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _tile(window: Array, filters: _Filters, scale: int, dtype: str) -> Array:
     components = ops.mix_planes([window[..., c] - filters.mean[c] for c in range(window.shape[-1])], filters.basis)
-    halo = max(len(weights) for weights in filters.weights) - 1
+    components, halo = ops.settle(components), max(len(weights) for weights in filters.weights) - 1
 
     def near(plane: Array, reach: int) -> Array:
         inner = slice(halo - 2 * reach, len(plane) - halo + 2 * reach)
         return plane[inner, inner]
 
     def filtered(plane: Array, weights: Array) -> Array:
-        return ops.convolve_packed(ops.space_to_depth(near(plane, len(weights) // 2)[None, ..., None], 2, 2), weights)[0]
+        return ops.convolve_packed(ops.space_to_depth(near(plane, len(weights) // 2)[None, ..., None], 2, 2), weights)[
+            0
+        ]
 
     planes = [filtered(plane, weights) for plane, weights in zip(components, filters.weights)]
     if filters.steering is not None:
-        squeezes = jax.lax.optimization_barrier(ops.edge_directions(near(components[0], 1), filters.floor))
-        planes[0] += sum(s[..., None] * filtered(components[0], weights) for s, weights in zip(squeezes, filters.steering))
-    planes = [_to_type(plane + filters.mean[c], dtype) for c, plane in enumerate(ops.mix_planes(planes, filters.basis.T))]
-    return ops.planes_to_rgb(jax.lax.optimization_barrier(planes), 2 * scale)
+        squeezes = ops.settle(list(ops.edge_directions(near(components[0], 1), filters.floor)))
+        planes[0] += sum(
+            s[..., None] * filtered(components[0], weights) for s, weights in zip(squeezes, filters.steering)
+        )
+    planes = [
+        _to_type(plane + filters.mean[c], dtype) for c, plane in enumerate(ops.mix_planes(planes, filters.basis.T))
+    ]
+    return ops.planes_to_rgb(ops.settle(planes), 2 * scale)
 
 
 def _to_type(values: Array, dtype: str) -> Array:

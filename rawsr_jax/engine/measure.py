@@ -1,7 +1,7 @@
 """What is measured once for each frame, so that no tile takes statistics of its own: exposure, noise and blur."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,7 +15,25 @@ _PATCH, _GRID = 96, 11  # raw pixels a side, and patches along each side of the 
 _MOST_EXPOSURE = 8
 
 
-def exposure(overview: np.ndarray, gains: np.ndarray) -> float:
+class Measurements(NamedTuple):
+    """Of one frame."""
+
+    exposure: np.float32
+    noise: np.ndarray
+    blur: np.ndarray  # for a model that estimates it
+    optics: int  # for the Bayesian solve
+
+
+def measure_frame(frame: Frame, overview: np.ndarray, weights: Weights | None) -> Measurements:
+    """All that `weights` and the Bayesian solve need to know."""
+    exposure, patches = np.float32(measure_exposure(overview, frame.gains)), sample_patches(frame)
+    noise, blur = measure_noise(frame, patches), np.zeros(3, np.float32)
+    if weights and weights.model.estimates_blur:
+        blur = measure_blur(weights, patches, frame.gains.astype(np.float32) * exposure, noise)
+    return Measurements(exposure, noise, blur, measure_optics(frame, patches))
+
+
+def measure_exposure(overview: np.ndarray, gains: np.ndarray) -> float:
     """The gain that brings a dark frame to the levels that the priors and the networks know."""
     return float(np.clip(0.6 / max(np.quantile((overview[::2, ::2] * gains).mean(-1), 0.99), 1e-6), 1, _MOST_EXPOSURE))
 
@@ -45,11 +63,18 @@ def measure_optics(frame: Frame, patches: np.ndarray) -> int:
     """The blur radius for the Bayesian solve, from how abruptly the strongest edges turn. It needs no training."""
     if frame.period != (2, 2):  # sites of one colour are too far apart to tell
         return 1
+    abruptness = edge_abruptness(patches, 2)
+    return 1 + int(abruptness < 1.05) + int(abruptness < 0.74)
+
+
+def edge_abruptness(images: np.ndarray, step: int) -> float:
+    """Second over first differences `step` apart in (N, H, W, ...), weighted to the strongest edges. A step gives 1."""
     bend = slope = 1e-20
-    for lines in (patches[:, :, ::3], patches[:, ::3].swapaxes(1, 2)):
-        bend += np.square(np.square(lines[:, :-4] - 2 * lines[:, 2:-2] + lines[:, 4:])).sum()
-        slope += np.square(np.square(lines[:, :-4] - lines[:, 4:])).sum()
-    return 1 + int(bend < 1.1 * slope) + int(bend < 0.55 * slope)
+    for lines in (images[:, :, ::3], images[:, ::3].swapaxes(1, 2)):
+        before, here, after = lines[:, : -2 * step], lines[:, step:-step], lines[:, 2 * step :]
+        bend += np.square(np.square(before - 2 * here + after)).sum()
+        slope += np.square(np.square(before - after)).sum()
+    return float(np.sqrt(bend / slope))
 
 
 def measure_blur(weights: Weights, patches: np.ndarray, gains: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -18,12 +18,18 @@ def overview(frame: Frame) -> np.ndarray:
     block = unit * max(min(math.ceil(max(height, width) / _SIZE / unit), min(height, width) // unit), 1)
     counts = frame.counts[top : top + height // block * block, left : left + width // block * block]
     bands = counts.reshape(height // block, block // rows, rows, *counts.shape[1:])
-    sums = np.stack([band.sum(0, np.float32).reshape(rows, -1, block // columns, columns, band.shape[-1]).sum(2) for band in bands])
+    sums = np.stack(
+        [band.sum(0, np.float32).reshape(rows, -1, block // columns, columns, band.shape[-1]).sum(2) for band in bands]
+    )
     means = sums * np.float32(rows * columns / block**2)
 
     size = (max(round(width * frame.stretch[1] / block), 1), max(round(height * frame.stretch[0] / block), 1))
     across, down = width / block / size[0], height / block / size[1]
-    cell, total, shares = frame.cell_at(top, left), np.zeros((*size[::-1], frame.channels), np.float32), np.zeros(frame.channels)
+    cell, total, shares = (
+        frame.cell_at(top, left),
+        np.zeros((*size[::-1], frame.channels), np.float32),
+        np.zeros(frame.channels),
+    )
     for y, x, plane in np.ndindex(rows, columns, counts.shape[2]):
         black = frame.black[(top + y) % len(frame.black), (left + x) % frame.black.shape[1], plane]
         # A site's mean lies off its block's centre by its place in the pattern.
@@ -31,12 +37,16 @@ def overview(frame: Frame) -> np.ndarray:
                      [0, down, (down - 1) / 2 - (y - (rows - 1) / 2) / block]]  # fmt: skip
         flags, color = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cell[y][x] if cell else plane
         values = means[:, y, :, x, plane] - black
-        total[..., color] += cv2.warpAffine(values, np.array(to_source), size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        total[..., color] += cv2.warpAffine(
+            values, np.array(to_source), size, flags=flags, borderMode=cv2.BORDER_REPLICATE
+        )
         shares[color] += 1
     return np.minimum(total / (shares * frame.span).astype(np.float32), 1)
 
 
-def render_overview(values: np.ndarray, gains: np.ndarray, matrix: np.ndarray, gamma: float | None = None) -> np.ndarray:
+def render_overview(
+    values: np.ndarray, gains: np.ndarray, matrix: np.ndarray, gamma: float | None = None
+) -> np.ndarray:
     """(h, w, 3) neutral rendering of (h, w, C) sensor values."""
     planes = [values[..., c] * np.float32(gain) for c, gain in enumerate(gains)]
     return np.stack(ops.render_planes(planes, matrix.astype(np.float32), gamma), -1)

@@ -62,8 +62,11 @@ class Settings(NamedTuple):
     variables: Any
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def render_tile(plan: Plan, settings: Settings, window: Array, bounds: Array) -> tuple[Array, Array]:
+# The option lets a NaN through `max` as a number, so finiteness is checked before the look.
+@functools.partial(jax.jit, static_argnums=0, compiler_options={"xla_cpu_enable_fast_min_max": True})
+def render_tile(
+    plan: Plan, settings: Settings, window: Array, bounds: Array, reference: Array | None
+) -> tuple[Array, Array]:
     """A tile with its halo to (2 tile, 2 tile, 3) pixels, and whether all are finite.
 
     `bounds` (2, 2) gives the tile's two ends along y and x, as fractions of the picture.
@@ -75,31 +78,36 @@ def render_tile(plan: Plan, settings: Settings, window: Array, bounds: Array) ->
     if plan.model is None or plan.blend:
         step, reach = ops.sensor_window(plan.sampling)
         near = centre_crop(window[None], *(plan.tile + 2 * reach * n for n in step))[0]
-        rgb = ops.restore_bayes(near, settings.gains * settings.exposure, settings.noise, plan.sampling, settings.filters)
+        rgb = ops.restore_bayes(
+            near, settings.gains * settings.exposure, settings.noise, plan.sampling, settings.filters
+        )
         restored.append((rgb, True))
     if plan.model is not None:
-        restored.append((_run_model(plan, plan.model, settings, window[..., 0], bounds), plan.model.linear_output))
+        restored.append(
+            (_run_model(plan, plan.model, settings, window[..., 0], bounds, reference), plan.model.linear_output)
+        )
 
     results, finite = [], jnp.asarray(True)
     for rgb, linear in restored:
-        planes = ops.rgb_to_planes(_middle(rgb, 2 * plan.tile))
-        planes = jax.lax.optimization_barrier(planes)  # keeps the arithmetic below apart from any shuffle, and vectorised
+        planes = ops.settle(ops.rgb_to_planes(_middle(rgb, 2 * plan.tile)))
         finite &= jnp.isfinite(sum(plane.sum() for plane in planes))
         results.append(_finish(plan, settings, planes, bounds) if linear else _convert(plan, settings, planes))
     planes = [a + settings.strength * (b - a) for a, b in zip(*results)] if plan.blend else results[0]
     if plan.dtype != "float32":
         planes = [(jnp.clip(plane, 0, 1) * np.iinfo(plan.dtype).max + 0.5).astype(plan.dtype) for plane in planes]
-    return ops.planes_to_rgb(jax.lax.optimization_barrier(planes)), finite
+    return ops.planes_to_rgb(ops.settle(planes)), finite
 
 
-def _run_model(plan: Plan, model: Upscaler, settings: Settings, mosaic: Array, bounds: Array) -> Array:
+def _run_model(
+    plan: Plan, model: Upscaler, settings: Settings, mosaic: Array, bounds: Array, reference: Array | None
+) -> Array:
     shot = Shot(mosaic[None], settings.gains[None] * settings.exposure, settings.noise[None], settings.blur[None])
-    if model.needs_reference:  # rendered here, since a camera's JPEG is not aligned to the pixel
+    if model.needs_reference and reference is None:  # rendered here, since a camera's JPEG is not aligned to the pixel
         reference = ops.develop(mosaic, ops.Camera(settings.matrix, settings.gains), quality=None)
         if settings.look is not None:
             field = _field(settings.look, bounds, (np.arange(len(mosaic)) - plan.reach + 0.5) / plan.tile)
             reference = jnp.stack(ops.apply_look(jnp.unstack(reference, axis=-1), settings.look, field), -1)
-        shot = shot._replace(reference=reference[None])
+    shot = shot._replace(reference=None if reference is None else reference[None])
     return model.apply(settings.variables, shot, method="interior")[0]
 
 

@@ -28,9 +28,11 @@ class Alignment(NamedTuple):
         """Pixels of the reference to one of a picture of that shape."""
         return float(np.sqrt(abs(np.linalg.det(_linear_part(self.warp)))) * 2 / np.hypot(*shape[:2]))
 
-    def resample(self, image: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def resample(
+        self, image: np.ndarray, shape: tuple[int, ...], method: int = cv2.INTER_LINEAR
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`image`, which covers the reference at any size, on a picture's grid; and where it has data there."""
-        return _sample(image, self.reference.shape, self.warp, _places(shape))
+        return _sample(image, self.reference.shape, self.warp, _places(shape), method)
 
 
 def align(picture: np.ndarray, reference: np.ndarray) -> Alignment:
@@ -121,13 +123,13 @@ def _places(shape: tuple[int, ...], extent: tuple[int, ...] | None = None) -> np
 
 
 def _sample(
-    image: np.ndarray, extent: tuple[int, ...], warp: np.ndarray, places: np.ndarray
+    image: np.ndarray, extent: tuple[int, ...], warp: np.ndarray, places: np.ndarray, method: int = cv2.INTER_LINEAR
 ) -> tuple[np.ndarray, np.ndarray]:
     warp, square = warp.astype(np.float32), (places**2).sum(0)
     x, y = places * (1 + square * (warp[6] + warp[7] * square))
     u, v = (warp[0] + warp[1] * x + warp[2] * y) / extent[1], (warp[3] + warp[4] * x + warp[5] * y) / extent[0]
     columns, rows = (u + 0.5) * image.shape[1] - 0.5, (v + 0.5) * image.shape[0] - 0.5
-    sampled = cv2.remap(np.ascontiguousarray(image), columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    sampled = cv2.remap(np.ascontiguousarray(image), columns, rows, method, borderMode=cv2.BORDER_REPLICATE)
     return sampled, (np.abs(u) < 0.5) & (np.abs(v) < 0.5)
 
 

@@ -4,7 +4,7 @@ import collections
 import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -12,13 +12,13 @@ import jax
 import numpy as np
 
 from rawsr_jax import ops
-from rawsr_jax.engine import measure
+from rawsr_jax.engine.measure import Measurements
 from rawsr_jax.engine.program import Plan, Settings, render_tile
 from rawsr_jax.errors import InputError
-from rawsr_jax.frame import Box, Frame
+from rawsr_jax.frame import Box, Frame, mirrored_window
 from rawsr_jax.models import Weights
 
-_CPU_TILE, _ACCELERATOR_TILE = 384, 1536  # multiples of every stride; the first keeps a layer in the cache
+_CPU_TILE, _ACCELERATOR_TILE = 408, 1536  # raw pixels; the first keeps a layer in the cache
 _WORKERS = 2  # one tile is cut out and copied back while the other is computed
 
 
@@ -35,19 +35,24 @@ class Finish:
 
 
 class Enlarger:
-    """One frame, measured and ready. `weights` need a Bayer mosaic; None is the Bayesian solve."""
+    """One frame, measured and ready. `weights` need a Bayer mosaic; None is the Bayesian solve.
+
+    A model that needs a reference is given a rendering of the raw, unless `reference` has (H, W, 3) float32 sRGB that
+    is aligned with the frame's counts.
+    """
 
     def __init__(
         self,
         frame: Frame,
-        overview: np.ndarray,
+        measured: Measurements,
         weights: Weights | None,
         finish: Finish,
         *,
         strength: float = 1,
         tile: int | None = None,
+        reference: np.ndarray | None = None,
     ) -> None:
-        self.frame, self._origin = frame, frame.bayer_origin or (0, 0)
+        self.frame, self._origin, self._reference = frame, frame.bayer_origin or (0, 0), reference
         sampling = ops.sensor_sampling(frame.cell_at(*self._origin), frame.channels)
         self.plan = Plan(
             sampling,
@@ -60,18 +65,20 @@ class Enlarger:
             output_gamma=finish.output_gamma,
             mend=frame.counts.shape[2] == 1,
         )
-        gains, exposure = frame.gains.astype(np.float32), np.float32(measure.exposure(overview, frame.gains))
-        patches = measure.sample_patches(frame)
-        self.noise, self.blur = measure.measure_noise(frame, patches), np.zeros(3, np.float32)
-        if weights and weights.model.estimates_blur:
-            self.blur = measure.measure_blur(weights, patches, gains * exposure, self.noise)
-        filters = None
-        if weights is None or self.plan.blend:
-            filters = _filters(ops.sensor_sampling(sampling.cell, frame.channels, measure.measure_optics(frame, patches)))
+        self.plan = replace(self.plan, tile=self.plan.tile // self.plan.stride * self.plan.stride)
+        solves = weights is None or self.plan.blend
         settings = Settings(
-            gains, exposure, self.noise, self.blur, finish.matrix, finish.look, finish.output_matrix,
-            np.float32(strength), filters, weights and weights.variables,
-        )  # fmt: skip
+            gains=frame.gains.astype(np.float32),
+            exposure=measured.exposure,
+            noise=measured.noise,
+            blur=measured.blur,
+            matrix=finish.matrix,
+            look=finish.look,
+            output_matrix=finish.output_matrix,
+            strength=np.float32(strength),
+            filters=_filters(ops.sensor_sampling(sampling.cell, frame.channels, measured.optics)) if solves else None,
+            variables=weights and weights.variables,
+        )
         self._settings = jax.device_put(settings)
 
     def bands(self, region: Box | None = None, progress: Callable[[float], None] | None = None) -> Iterator[np.ndarray]:
@@ -132,7 +139,12 @@ class Enlarger:
         tile, halo, crop = self.plan.tile, self.plan.halo, self.frame.crop
         window = self.frame.window(top - halo, left - halo, tile + 2 * halo, tile + 2 * halo)
         bounds = (np.array([[top - crop.y], [left - crop.x]]) + [0, tile]) / [[crop.height], [crop.width]]
-        pixels, finite = render_tile(self.plan, self._settings, window, bounds.astype(np.float32))
+        reach, reference = self.plan.reach, self._reference
+        if reference is not None:
+            reference = mirrored_window(
+                reference, Box(left - reach, top - reach, tile + 2 * reach, tile + 2 * reach), (2, 2)
+            )
+        pixels, finite = render_tile(self.plan, self._settings, window, bounds.astype(np.float32), reference)
         if not finite:
             raise InputError("the model gave values that are not finite; its weights may be damaged")
         y, x = 2 * (band_top - top), 2 * (left - band_left)

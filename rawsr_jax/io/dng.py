@@ -12,7 +12,7 @@ from PIL.ExifTags import Base
 from rawsr_jax.frame import Box
 from rawsr_jax.io import opcodes
 from rawsr_jax.io.metadata import Metadata
-from rawsr_jax.io.profiles import COLOR_SPACES, ColorSpace
+from rawsr_jax.io.profiles import COLOR_SPACES, SRGB, ColorSpace
 from rawsr_jax.io.raws import Raw
 from rawsr_jax.io.writers import STRIP_ROWS, Canvas, in_strips, tiff_writer
 
@@ -38,7 +38,10 @@ def lens_opcodes(raw: Raw, region: Box) -> tuple[list[opcodes.Opcode], list[str]
     stored = frame.counts.shape[1::-1] if raw.orientation > 4 else frame.counts.shape[:2]
     region = region._replace(x=region.x + frame.crop.x, y=region.y + frame.crop.y)
     movable = frame.stretch == (1, 1)
-    moved = [opcodes.move_opcode(op, (stored[0], stored[1]), raw.orientation, region) if movable else None for op in raw.unapplied]
+    moved = [
+        opcodes.move_opcode(op, (stored[0], stored[1]), raw.orientation, region) if movable else None
+        for op in raw.unapplied
+    ]
     lost = sorted({op.kind for op, new in zip(raw.unapplied, moved) if new is None})
     notes = [f"DNG opcodes {', '.join(map(str, lost))} could not be kept"] if lost else []
     if not raw.dng_tags:
@@ -69,7 +72,12 @@ def write_dng(
         writer.write(preview, photometric="rgb", subfiletype=1, subifds=1, rowsperstrip=len(preview), **options)
         if canvas.compress:
             data = _lossless_tiles(in_strips(bands, _TILE, writer))
-            layout = {"tile": (_TILE, _TILE), "compression": "jpeg", "compressionargs": {"lossless": True}, "bitspersample": 16}
+            layout = {
+                "tile": (_TILE, _TILE),
+                "compression": "jpeg",
+                "compressionargs": {"lossless": True},
+                "bitspersample": 16,
+            }
         else:
             data = (strip.tobytes() for strip in in_strips(bands, STRIP_ROWS, writer))
             layout = {"rowsperstrip": STRIP_ROWS}
@@ -86,24 +94,59 @@ def write_dng(
         )
 
 
+def write_simulated_dng(
+    path: Path, mosaic: np.ndarray, matrix: np.ndarray, gains: np.ndarray, preview: np.ndarray
+) -> None:
+    """An RGGB mosaic in 0..1 as a 14-bit DNG, with `ops.Camera`'s matrix and gains, and a uint8 sRGB preview."""
+    black, white = 512, 16383
+    first: list[Tag] = [
+        (Base.DNGVersion, "B", 4, (1, 4, 0, 0), True),
+        (Base.Make, "s", 0, "rawsr-jax", True),
+        (Base.Model, "s", 0, "Simulated", True),
+        *_basic_color_tags("rawsr-jax Simulated", np.linalg.inv(SRGB.to_xyz @ matrix * gains), gains).values(),
+    ]
+    levels: list[Tag] = [
+        (Base.CFARepeatPatternDim, "H", 2, (2, 2), True),
+        (33422, "B", 4, (0, 1, 1, 2), True),  # CFAPattern
+        (Base.BlackLevel, "H", 1, black, True),
+        (Base.WhiteLevel, "H", 1, white, True),
+    ]
+    with tifffile.TiffWriter(path) as writer:
+        jpeg = {"compression": "jpeg", "compressionargs": {"level": 95}, "rowsperstrip": len(preview)}
+        writer.write(preview, photometric="rgb", subfiletype=1, subifds=1, metadata=None, extratags=first, **jpeg)  # type: ignore[arg-type]
+        counts = np.clip(mosaic * (white - black) + (black + 0.5), 0, white).astype(np.uint16)
+        writer.write(counts, photometric="cfa", metadata=None, extratags=levels)
+
+
+def _basic_color_tags(name: str, xyz_to_camera: np.ndarray, gains: np.ndarray) -> dict[int, Tag]:
+    tags: list[Tag] = [
+        (Base.UniqueCameraModel, "s", 0, name.encode(), True),
+        (Base.ColorMatrix1, "2i", 9, _rationals(xyz_to_camera), True),
+        (Base.CalibrationIlluminant1, "H", 1, _D65, True),
+        (Base.AsShotNeutral, "2I", 3, _rationals(1 / gains), True),
+    ]
+    return {tag[0]: tag for tag in tags}
+
+
 def _color_tags(raw: Raw, source: Metadata) -> list[Tag]:
     """The source DNG's own colour description where there is one, else LibRaw's."""
     make, model, own = source.text(Base.Make), source.text(Base.Model), raw.frame.channels == 3
     name = model if make.lower().partition(" ")[0] in model.lower() else f"{make} {model}"
     matrix, gains = (raw.xyz_to_camera, raw.frame.gains) if own else (np.linalg.inv(STAND_IN.to_xyz), np.ones(3))
-    tags: dict[int, Tag] = {
-        Base.UniqueCameraModel: (Base.UniqueCameraModel, "s", 0, (name if own and name else "rawsr-jax").encode(), True),
-        Base.ColorMatrix1: (Base.ColorMatrix1, "2i", 9, _rationals(matrix), True),
-        Base.CalibrationIlluminant1: (Base.CalibrationIlluminant1, "H", 1, _D65, True),
-        Base.AsShotNeutral: (Base.AsShotNeutral, "2I", 3, _rationals(1 / gains), True),
-    }
+    tags = _basic_color_tags(name if own and name else "rawsr-jax", matrix, gains)
     if own and Base.ColorMatrix1 in raw.dng_tags:
         carried = _CARRIED | set(_AS_SHOT if raw.as_shot else ())
         if raw.as_shot and Base.AsShotWhiteXY in raw.dng_tags:
             del tags[Base.AsShotNeutral]
         for code in carried & raw.dng_tags.keys():
             tag = raw.dng_tags[code]
-            tags[code] = (code, tag.dtype, tag.count, tag.value.encode() if isinstance(tag.value, str) else tag.value, True)
+            tags[code] = (
+                code,
+                tag.dtype,
+                tag.count,
+                tag.value.encode() if isinstance(tag.value, str) else tag.value,
+                True,
+            )
     return list(tags.values())
 
 
@@ -111,9 +154,17 @@ def _lossless_tiles(rows: Iterable[np.ndarray]) -> Iterator[bytes]:
     for row in rows:
         padded = np.pad(row, ((0, _TILE - len(row)), (0, -row.shape[1] % _TILE), (0, 0)), "edge")
         for tile in np.split(padded, padded.shape[1] // _TILE, 1):
-            options = {"lossless": True, "predictor": 1, "bitspersample": 16, "colorspace": "rgb", "outcolorspace": "rgb"}
+            options = {
+                "lossless": True,
+                "predictor": 1,
+                "bitspersample": 16,
+                "colorspace": "rgb",
+                "outcolorspace": "rgb",
+            }
             yield bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(tile), **options))  # type: ignore[arg-type]
 
 
 def _rationals(values: np.ndarray) -> list[int]:
-    return [part for value in values.ravel() for part in Fraction(float(value)).limit_denominator(10**6).as_integer_ratio()]
+    return [
+        part for value in values.ravel() for part in Fraction(float(value)).limit_denominator(10**6).as_integer_ratio()
+    ]

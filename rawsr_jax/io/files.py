@@ -31,7 +31,9 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
 def sidecars(path: Path, suffixes: Collection[str], *, whole_name: bool = False) -> list[Path]:
     """The files beside `path` with its stem, or also its whole name, and one of `suffixes` in any case."""
     stems = (path.name, path.stem) if whole_name else (path.stem,)
-    found = (other for stem in stems for other in sorted(path.parent.glob(f"{glob.escape(stem)}.*")) if other.stem == stem)
+    found = (
+        other for stem in stems for other in sorted(path.parent.glob(f"{glob.escape(stem)}.*")) if other.stem == stem
+    )
     return [other for other in found if other.suffix.lower() in suffixes and other != path and other.is_file()]
 
 

@@ -172,7 +172,11 @@ def _from_facts(facts: Mapping[str, Any], ciff: bytes) -> Metadata:
         Base.LensModel: (TiffTags.ASCII, facts["lens_model"].encode()),
         Base.ISOSpeedRatings: (TiffTags.SHORT, min(round(facts["iso_speed"]), 0xFFFF)),
     }
-    for tag, key in ((Base.ExposureTime, "shutter_speed"), (Base.FNumber, "aperture"), (Base.FocalLength, "focal_length")):
+    for tag, key in (
+        (Base.ExposureTime, "shutter_speed"),
+        (Base.FNumber, "aperture"),
+        (Base.FocalLength, "focal_length"),
+    ):
         exif[tag] = (TiffTags.RATIONAL, IFDRational(*IFDRational(facts[key]).limit_rational(64_000)))
     return Metadata(
         {int(tag): (TiffTags.ASCII, value) for tag, value in main.items() if value},

@@ -97,13 +97,17 @@ def move_opcode(opcode: Opcode, shape: tuple[int, int], orientation: int, region
     old_centre = turn @ (centre - corners[0, 0]) * old_size
     new_centre = old_centre - (region.x, region.y)
     # Radii are in units of the distance from the centre to the farthest corner.
-    old_unit, new_unit = (np.hypot(*np.maximum(c, size - c)) for c, size in ((old_centre, old_size), (new_centre, new_size)))
+    old_unit, new_unit = (
+        np.hypot(*np.maximum(c, size - c)) for c, size in ((old_centre, old_size), (new_centre, new_size))
+    )
     scale = new_unit / old_unit
     if opcode.kind == VIGNETTE:
         terms *= scale ** np.arange(2, 12, 2)
     elif opcode.kind == WARP_RECTILINEAR:
         terms[:, :4] *= scale ** np.arange(0, 8, 2)
-        terms[:, 4:] = scale * (terms[:, :3:-1] @ turn.T)[:, ::-1]  # the tangential terms are a vector, stored as (y, x)
+        terms[:, 4:] = (
+            scale * (terms[:, :3:-1] @ turn.T)[:, ::-1]
+        )  # the tangential terms are a vector, stored as (y, x)
     elif abs(scale - 1) > 1e-9:  # the fisheye's model is in atan(r), which does not rescale
         return None
     if not np.all((new_centre >= 0) & (new_centre <= new_size)):

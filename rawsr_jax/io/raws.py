@@ -75,7 +75,9 @@ def _read(raw: Any, tags: dict[int, tifffile.TiffTag], preview: bytes | np.ndarr
     if cell and channels == 3:
         levels.mend_early_saturation(counts, cell, float(black.max()), white, gains)
 
-    listed = [op for n, code in _OPCODE_LISTS.items() if code in tags for op in opcodes.parse_opcodes(n, tags[code].value)]
+    listed = [
+        op for n, code in _OPCODE_LISTS.items() if code in tags for op in opcodes.parse_opcodes(n, tags[code].value)
+    ]
     maps, shading = [op for op in listed if op.kind == opcodes.GAIN_MAP and op.stage > 1], 1.0
     if maps:
         spare_bits = 16 - int(white).bit_length()  # used, so that rounding the scaled values adds no noise
@@ -112,7 +114,9 @@ def _sensor(raw: Any) -> tuple[np.ndarray, Cell | None, np.ndarray, float] | Non
     white = float(min(stated, default=white))
     if counts.ndim == 3 or channels == 1:
         return np.atleast_3d(counts)[..., :channels].copy(), None, blacks[:channels].reshape(1, 1, -1), white
-    sites = np.array([[raw.raw_color(y + sizes.top_margin, x + sizes.left_margin) for x in range(32)] for y in range(32)])
+    sites = np.array(
+        [[raw.raw_color(y + sizes.top_margin, x + sizes.left_margin) for x in range(32)] for y in range(32)]
+    )
     lengths = range(2, _LONGEST_PERIOD + 1, 2)
     rows, columns = (next((n for n in lengths if (s[n:] == s[:-n]).all()), None) for s in (sites, sites.T))
     if rows is None or columns is None:
@@ -188,7 +192,10 @@ def _preview(path: Path) -> bytes | np.ndarray | None:
 
 def _dng_tags(path: Path) -> dict[int, tifffile.TiffTag]:
     """The tags of a DNG's first directory and of its raw image, with their values read. Empty for other files."""
-    with contextlib.suppress(tifffile.TiffFileError, IndexError, io.UnsupportedOperation), tifffile.TiffFile(path) as tiff:
+    with (
+        contextlib.suppress(tifffile.TiffFileError, IndexError, io.UnsupportedOperation),
+        tifffile.TiffFile(path) as tiff,
+    ):
         first = tiff.pages.first
         if first.is_dng:
             pages = [first, *(page.aspage() for page in first.pages or ())]

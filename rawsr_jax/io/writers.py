@@ -20,7 +20,13 @@ from rawsr_jax.io import xmp
 from rawsr_jax.io.metadata import Directory, Metadata, serialise
 from rawsr_jax.io.profiles import SRGB
 
-EXTENSIONS = {"tiff": (".tif", ".tiff"), "jpeg": (".jpg", ".jpeg"), "png": (".png",), "dng": (".dng",), "webp": (".webp",)}
+EXTENSIONS = {
+    "tiff": (".tif", ".tiff"),
+    "jpeg": (".jpg", ".jpeg"),
+    "png": (".png",),
+    "dng": (".dng",),
+    "webp": (".webp",),
+}
 LONGEST_SIDE = {"jpeg": 65_500, "webp": 16_383, "png": 1_000_000}
 BIG_TIFF_BYTES = 2**32 - 2**28  # leaves room for data that compression makes larger
 STRIP_ROWS = 64
@@ -79,7 +85,9 @@ def write_image(path: Path, format: str, canvas: Canvas, bands: Iterable[np.ndar
         for band in bands:
             image.paste(Image.frombytes(mode, band.shape[1::-1], band.tobytes()), (0, row))
             row += len(band)
-        options: dict[str, Any] = {"quality": 95, "subsampling": 0} if format == "jpeg" else {"lossless": True, "method": 1}
+        options: dict[str, Any] = (
+            {"quality": 95, "subsampling": 0} if format == "jpeg" else {"lossless": True, "method": 1}
+        )
         exif = canvas.exif and b"Exif\0\0" + canvas.exif
         image.save(path, format, icc_profile=canvas.icc, exif=exif, xmp=canvas.packet, **options, **_density(canvas))
 
@@ -110,7 +118,9 @@ def tiff_writer(path: Path, canvas: Canvas) -> Iterator[tuple[tifffile.TiffWrite
     for tag in (Base.XResolution, Base.YResolution, Base.ResolutionUnit):
         main.pop(tag, None)
     description = main.pop(Base.ImageDescription, (0, None))[1]
-    tags = [(tag, kind, len(value) if isinstance(value, bytes) else 1, value, True) for tag, (kind, value) in main.items()]
+    tags = [
+        (tag, kind, len(value) if isinstance(value, bytes) else 1, value, True) for tag, (kind, value) in main.items()
+    ]
     tags += [(Base.Orientation, "H", 1, 1, True), (Base.XMLPacket, "B", len(canvas.packet), canvas.packet, True)]
     tags += [(tag - 1, "Q" if big else "I", 1, 0, True) for tag in children]
     options = {"extratags": tags, "description": description, "software": "rawsr-jax", "metadata": None}

@@ -23,7 +23,15 @@ _KEPT = {
     "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
     "Iptc4xmpExt": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
 }
-_STALE = {"format", "Thumbnails", "PixelXDimension", "PixelYDimension", "ColorSpace", "ICCProfile", "SidecarForExtension"}
+_STALE = {
+    "format",
+    "Thumbnails",
+    "PixelXDimension",
+    "PixelYDimension",
+    "ColorSpace",
+    "ICCProfile",
+    "SidecarForExtension",
+}
 for _prefix, _uri in {**_KEPT, "x": "adobe:ns:meta/", "rdf": _RDF, "rawsr": _OURS}.items():
     ElementTree.register_namespace(_prefix, _uri)
 
@@ -49,7 +57,9 @@ def write_packet(properties: Sequence[Element], stamp: str) -> bytes:
     """An XMP packet with those properties, and the hash of the result's source and settings."""
     root = Element("{adobe:ns:meta/}xmpmeta")
     attributes = {f"{{{_RDF}}}about": "", f"{{{_OURS}}}Stamp": stamp}
-    ElementTree.SubElement(ElementTree.SubElement(root, f"{{{_RDF}}}RDF"), f"{{{_RDF}}}Description", attributes).extend(properties)
+    ElementTree.SubElement(ElementTree.SubElement(root, f"{{{_RDF}}}RDF"), f"{{{_RDF}}}Description", attributes).extend(
+        properties
+    )
     body = ElementTree.tostring(root, "unicode")
     return f'<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>{body}<?xpacket end="w"?>'.encode()
 
@@ -69,4 +79,6 @@ def _properties(packet: bytes) -> tuple[Element, ...]:
                 found[-1].text = value
             found += description
     names = (element.tag[1:].partition("}") for element in found)
-    return tuple(element for element, (uri, _, name) in zip(found, names) if uri in _KEPT.values() and name not in _STALE)
+    return tuple(
+        element for element, (uri, _, name) in zip(found, names) if uri in _KEPT.values() and name not in _STALE
+    )

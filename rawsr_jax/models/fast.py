@@ -11,6 +11,7 @@ from jax import Array
 
 from rawsr_jax import ops
 from rawsr_jax.models.base import Shot, Upscaler, centre_crop
+from rawsr_jax.models.layers import double
 
 _SCALE = 16  # brings ordinary detail, in root units, to about 1
 
@@ -71,7 +72,7 @@ class Fast(Upscaler):
         y = _conv(self.inner_width, 2, "VALID", strides=2, name="down")(x)
         for _ in range(self.inner):
             y = block()(y, context)
-        y = _double(_conv(4 * self.width, 1, gain=0.5, name="up")(y))
+        y = double(_conv(4 * self.width, 1, gain=0.5, name="up")(y))
         x = _like(x, y) + y
         for _ in range(self.outer):
             x = block()(x, context)
@@ -126,14 +127,17 @@ class BlurEstimator(nn.Module):
 
 
 def _features(shot: Shot, padding: str) -> Features:
-    packed, gains = ops.pack(shot.mosaic), shot.gains[:, None, None, np.array([0, 1, 1, 2])]
-    root = ops.linear_to_root(packed * gains)
-    level = _smooth(root, padding)
-    green = (level[..., 1:2] + level[..., 2:3]) / 2
-    level = jnp.concatenate([level[..., :1], green, green, level[..., 3:]], -1)
-    variance = ops.noise_variance(ops.root_to_linear(level) / gains, shot.noise[:, None, None, None])
-    sigma = jnp.sqrt(variance) * gains * ops.root_slope(level) * (_like(packed, level) < 1)
-    return Features(root, level, _like(root, level) - level, sigma)
+    """Worked out on a plane for each site, since XLA does not vectorise over four interleaved channels."""
+    sites = ops.settle([shot.mosaic[:, y::2, x::2, None] for y in (0, 1) for x in (0, 1)])
+    gains, noise = [shot.gains[:, c, None, None, None] for c in (0, 1, 1, 2)], shot.noise[:, None, None, None]
+    roots = ops.settle([ops.linear_to_root(site * gain) for site, gain in zip(sites, gains)])
+    red, green, blue = ops.settle([_smooth(root, padding) for root in (roots[0], (roots[1] + roots[2]) / 2, roots[3])])
+    levels, sigmas = [red, green, green, blue], []
+    for site, gain, level in zip(sites, gains, levels):
+        variance = ops.noise_variance(ops.root_to_linear(level) / gain, noise)
+        sigmas.append(jnp.sqrt(variance) * gain * ops.root_slope(level) * (_like(site, level) < 1))
+    details = [_like(root, level) - level for root, level in zip(roots, levels)]
+    return Features(*(jnp.concatenate(ops.settle(planes), -1) for planes in (roots, levels, details, sigmas)))
 
 
 def _base_filter() -> Array:
@@ -145,12 +149,6 @@ def _smooth(x: Array, padding: str) -> Array:
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge") if padding == "SAME" else x
     x = x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]
     return (x[:, :, :-2] + 2 * x[:, :, 1:-1] + x[:, :, 2:]) / 16
-
-
-def _double(x: Array) -> Array:
-    """A sub-pixel shuffle that moves whole runs of channels, which is faster than `ops.depth_to_space`."""
-    batch, height, width, _ = x.shape
-    return x.reshape(batch, height, width, 2, -1).swapaxes(2, 3).reshape(batch, 2 * height, 2 * width, -1)
 
 
 def _like(x: Array, other: Array) -> Array:

@@ -5,11 +5,22 @@ from importlib import metadata
 from typing import Any
 
 from rawsr_jax.errors import InputError
+from rawsr_jax.models import baselines
 from rawsr_jax.models.base import Upscaler
+from rawsr_jax.models.dual import Dual
 from rawsr_jax.models.fast import Fast
 
 ENTRY_POINTS = "rawsr_jax.models"
-MODELS: dict[str, type[Upscaler]] = {"fast": Fast}
+MODELS: dict[str, type[Upscaler]] = {
+    "fast": Fast,
+    "dual": Dual,
+    "sid": baselines.SID,
+    "deepisp": baselines.DeepISP,
+    "srcnn": baselines.SRCNN,
+    "vdsr": baselines.VDSR,
+    "srdensenet": baselines.SRDenseNet,
+    "rdn": baselines.RDN,
+}
 
 
 def register_model(name: str, model: type[Upscaler]) -> None:
@@ -26,7 +37,7 @@ def build_model(name: str, settings: Mapping[str, Any]) -> Upscaler:
         raise InputError(f"unknown model {name!r}: the known ones are {', '.join(MODELS)}")
     try:
         return MODELS[name](**settings)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise InputError(f"wrong settings for the model {name!r}: {error}") from None
 
 

@@ -58,9 +58,8 @@ def load_weights(name: str | Path) -> Weights:
         training = header["training"]
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError):
         raise InputError(f"{path} is not a rawsr-jax weights file, or is damaged") from None
-    expected = jax.eval_shape(lambda: model.init(jax.random.key(0), blank_shot()))
-    if {k: v.shape for k, v in traverse_util.flatten_dict(expected, sep="/").items()} != {
-        k: v.shape for k, v in arrays.items()
-    }:
-        raise InputError(f"{path} does not hold the arrays that its model needs")
+    if str(name) not in shipped:  # those are tested, and tracing a model takes a noticeable part of a second
+        expected = traverse_util.flatten_dict(jax.eval_shape(model.init, jax.random.key(0), blank_shot()), sep="/")
+        if {key: value.shape for key, value in expected.items()} != {key: value.shape for key, value in arrays.items()}:
+            raise InputError(f"{path} does not hold the arrays that its model needs")
     return Weights(model, traverse_util.unflatten_dict(arrays, sep="/"), training)

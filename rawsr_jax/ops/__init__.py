@@ -52,6 +52,7 @@ from rawsr_jax.ops.color import (
     render_planes,
     root_slope,
     root_to_linear,
+    settle,
     srgb_to_camera,
     srgb_to_linear,
 )
@@ -69,7 +70,9 @@ from rawsr_jax.ops.look import (
     NODES,
     Look,
     apply_look,
+    apply_look_to_image,
     color_terms,
+    draw_look,
     local_terms,
     look_field,
     node_weights,

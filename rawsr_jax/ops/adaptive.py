@@ -27,7 +27,9 @@ def sensor_filters(sampling: Sampling) -> Array:
     """A bank of sliding-window solutions for `restore_bayes`. It depends on the pattern alone."""
     step, reach = sensor_window(sampling)
     prior = color_prior(sampling.channels)
-    return jax.vmap(lambda r: window_filter(prior, sampling, r, step=step, reach=reach, free_mean=True))(_RATIOS).weights
+    return jax.vmap(lambda r: window_filter(prior, sampling, r, step=step, reach=reach, free_mean=True))(
+        _RATIOS
+    ).weights
 
 
 def restore_bayes(values: Array, gains: Array, noise: Array, sampling: Sampling, filters: Array) -> Array:
@@ -47,7 +49,8 @@ def restore_bayes(values: Array, gains: Array, noise: Array, sampling: Sampling,
     position = jnp.log(variance / (_DETAIL_TO_PRIOR * detail) / _RATIOS[0] + 1e-9) / np.log(_RATIOS[1] / _RATIOS[0])
     position = jnp.clip(position, 0, len(_RATIOS) - 1)[..., None]
     estimate = sum(
-        jnp.maximum(1 - jnp.abs(position - i), 0) * convolve_packed(root[None], filters[i])[0] for i in range(len(_RATIOS))
+        jnp.maximum(1 - jnp.abs(position - i), 0) * convolve_packed(root[None], filters[i])[0]
+        for i in range(len(_RATIOS))
     )
     return depth_to_space(root_to_linear(jnp.asarray(estimate)), 2 * step[0], 2 * step[1])
 

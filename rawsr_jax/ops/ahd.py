@@ -8,7 +8,9 @@ from rawsr_jax.ops.cfa import bayer_masks
 from rawsr_jax.ops.color import Values, mix_planes
 
 AHD_HALO = 6
-_SRGB_TO_XYZ = np.array([[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]])
+_SRGB_TO_XYZ = np.array(
+    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
+)
 _AROUND = ((0, -1), (0, 1), (-1, 0), (1, 0))
 
 
@@ -54,7 +56,9 @@ def _along(mosaic: Array, masks: Array, direction: tuple[int, int]) -> list[Arra
 def _lab(planes: list[Array], matrix: Values) -> list[Array]:
     to_xyz = jnp.matmul(_SRGB_TO_XYZ / _SRGB_TO_XYZ.sum(1, keepdims=True), matrix, precision="highest")
     clipped = (jnp.clip(plane, 0, 1) for plane in mix_planes(planes, to_xyz))
-    x, y, z = (jnp.where(v > 0.008856, jnp.exp(jnp.log(jnp.maximum(v, 1e-3)) / 3), 7.787 * v + 16 / 116) for v in clipped)
+    x, y, z = (
+        jnp.where(v > 0.008856, jnp.exp(jnp.log(jnp.maximum(v, 1e-3)) / 3), 7.787 * v + 16 / 116) for v in clipped
+    )
     return [116 * y, 500 * (x - y), 200 * (y - z)]
 
 

@@ -112,7 +112,11 @@ def window_filter(
     """
     size, (rows, columns), ratio = 2 * reach + 1, step, sampling.ratio
     samples = sampling.samples(size * rows, size * columns)
-    targets = pixels(rows * ratio, columns * ratio, sampling.channels) + [reach * rows * ratio, reach * columns * ratio, 0]
+    targets = pixels(rows * ratio, columns * ratio, sampling.channels) + [
+        reach * rows * ratio,
+        reach * columns * ratio,
+        0,
+    ]
     variance = jnp.broadcast_to(jnp.asarray(noise), sampling.channels)[samples[:, 2]]
     weights, spread = solve(prior, np.array(sampling.footprint), samples, targets, variance, free_mean=free_mean)
     weights = weights.reshape(rows * ratio, columns * ratio, sampling.channels, size, rows, size, columns, -1)
@@ -126,10 +130,18 @@ def apply_filter(image: Array, weights: Array, *, step: tuple[int, int], ratio: 
     return depth_to_space(estimate, step[0] * ratio, step[1] * ratio)
 
 
-def convolve_packed(packed: Array, weights: Array, padding: str = "VALID") -> Array:
-    """(B, H, W, C) under (K, K, C, D) weights, at full precision."""
+def convolve_packed(packed: Array, weights: Array) -> Array:
+    """(B, H, W, C) under odd (K, K, C, D) weights, wherever they fit whole, at full precision."""
+    (batch, height, width, channels), size, outputs = packed.shape, len(weights), weights.shape[-1]
+    if outputs < 32 and width % 2 == 0:  # XLA runs twice as fast with enough outputs, so two columns go at a time
+        shifted = [jnp.pad(weights, ((0, 0), (shift, 1 - shift), (0, 0), (0, 0))) for shift in (0, 1)]
+        weights = jnp.stack(shifted, -2).reshape(size, -1, 2 * channels, 2 * outputs)
+        packed = packed.reshape(batch, height, -1, 2 * channels)
     layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(packed, weights, (1, 1), padding, dimension_numbers=layout, precision="highest")
+    result = jax.lax.conv_general_dilated(
+        packed, weights, (1, 1), "VALID", dimension_numbers=layout, precision="highest"
+    )
+    return result.reshape(batch, height - size + 1, width - size + 1, outputs)
 
 
 def _correlate(table: Array, kernel: np.ndarray) -> Array:

@@ -14,7 +14,7 @@ from rawsr_jax.ops.blur import convolve, disk_kernel, downsample, motion_kernel
 from rawsr_jax.ops.cfa import balance_mosaic, bayer_masks, rgb_to_mosaic
 from rawsr_jax.ops.color import Camera, linear_to_srgb, render_planes, srgb_to_linear
 from rawsr_jax.ops.jpeg import jpeg_round_trip
-from rawsr_jax.ops.look import Look, apply_look, look_field
+from rawsr_jax.ops.look import Look, apply_look_to_image
 from rawsr_jax.ops.noise import add_noise, noise_variance
 
 BLUR_MARGIN = 10
@@ -70,7 +70,9 @@ def draw_degradation(key: Array, conditions: Sequence[Condition]) -> Degradation
     weights = np.array([c.weight for c in conditions])
     pick = jax.random.choice(pick_key, len(conditions), p=jnp.asarray(weights / weights.sum()))
     ranges = jnp.array([(c.radius, c.motion, c.shot, c.read, (c.flawed - 1, c.flawed)) for c in conditions], float)
-    radius, motion, shot, read, luck = jax.random.uniform(value_key, (5,), minval=ranges[pick, :, 0], maxval=ranges[pick, :, 1])
+    radius, motion, shot, read, luck = jax.random.uniform(
+        value_key, (5,), minval=ranges[pick, :, 0], maxval=ranges[pick, :, 1]
+    )
     flaws = jax.random.normal(flaw_key, (3, 4)) * (luck > 0)
 
     def disk(flaw: Array) -> Array:
@@ -103,7 +105,9 @@ def capture(
         small = downsample(scene, method="bicubic")[inner, inner]
     else:
         small = downsample(convolve(scene, degradation.kernel, mode=mode))
-    lower_green = bayer_masks(small.shape[0], small.shape[1], order)[..., 1] & (jnp.arange(len(small))[:, None] % 2 == 1)
+    lower_green = bayer_masks(small.shape[0], small.shape[1], order)[..., 1] & (
+        jnp.arange(len(small))[:, None] % 2 == 1
+    )
     mosaic = rgb_to_mosaic(small, order) * jnp.where(lower_green, degradation.green, 1)
     noise = degradation.noise
     if pipeline.uniform_noise:
@@ -117,8 +121,6 @@ def develop(
 ) -> Array:
     """The camera's own picture of an (H, W) mosaic, as (H, W, 3) sRGB: AHD, rendering, any look, and JPEG."""
     rgb = demosaic_ahd(jnp.clip(balance_mosaic(mosaic, camera.gains, order), 0, 1), camera.matrix, order)
-    planes = render_planes(jnp.unstack(rgb, axis=-1), camera.matrix)
-    if look is not None:
-        planes = apply_look(planes, look, look_field(look.grid, *((jnp.arange(n) + 0.5) / n for n in mosaic.shape)))
-    srgb = jnp.stack(planes, -1)
+    srgb = jnp.stack(render_planes(jnp.unstack(rgb, axis=-1), camera.matrix), -1)
+    srgb = srgb if look is None else apply_look_to_image(srgb, look)
     return srgb if quality is None else jpeg_round_trip(srgb, quality)

@@ -1,5 +1,7 @@
 """Colour: the sRGB curve, a camera's matrix and white balance, and the curve that evens out noise."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
@@ -27,6 +29,11 @@ def namespace(values: Values) -> ModuleType:
     return np if isinstance(values, np.ndarray) else jnp
 
 
+def settle(planes: list[Values]) -> list[Values]:
+    """Have XLA store these. It would otherwise compute them again for each use, or fuse them with a shuffle, unvectorised."""
+    return planes if namespace(planes[0]) is np else jax.lax.optimization_barrier(planes)
+
+
 def linear_to_srgb(linear_rgb: Values) -> Values:
     """The sRGB curve (IEC 61966-2-1), continued beyond 0..1."""
     power = _power(linear_rgb, 1 / 2.4, 0.0031308)
@@ -51,7 +58,7 @@ def decode(encoded: Values, gamma: float | None) -> Values:
 
 def mix_planes(planes: Sequence[Values], matrix: Values) -> list[Values]:
     """C colour planes times a (D, C) matrix. As elementwise arithmetic it fuses, and keeps full precision on a GPU."""
-    return [sum(row[c] * plane for c, plane in enumerate(planes)) for row in matrix]
+    return [functools.reduce(operator.add, map(operator.mul, row, planes)) for row in matrix]
 
 
 def mix_colors(rgb: Values, matrix: Values) -> Array:
@@ -69,7 +76,7 @@ def camera_to_srgb(camera_rgb: Array, camera: Camera) -> Array:
     return jnp.stack(render_planes(jnp.unstack(camera_rgb * camera.gains, axis=-1), camera.matrix), -1)
 
 
-def srgb_to_camera(srgb: Array, camera: Camera) -> Array:
+def srgb_to_camera(srgb: Values, camera: Camera) -> Array:
     """The (..., 3) sensor values that `camera_to_srgb` renders as `srgb`."""
     return mix_colors(srgb_to_linear(srgb), jnp.linalg.inv(camera.matrix)) / camera.gains
 

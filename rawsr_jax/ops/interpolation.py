@@ -6,13 +6,15 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rawsr_jax.ops.bayes import Prior, Sampling, apply_filter, pixels, solve, window_filter
-from rawsr_jax.ops.color import Values, namespace
+from rawsr_jax.ops.color import Values, namespace, settle
 
 WINDOW_STEP = (2, 2)
 """The window moves two samples at a time, which gives its convolution enough channels to run well."""
 
 
-def interpolate_blocks(plane: Array, prior: Prior, sampling: Sampling, noise: ArrayLike = 0.0, *, block: int = 16) -> Array:
+def interpolate_blocks(
+    plane: Array, prior: Prior, sampling: Sampling, noise: ArrayLike = 0.0, *, block: int = 16
+) -> Array:
     """Equation 3 on each `block` x `block` of samples alone. Those at the far edges may be smaller.
 
     The prior has zero mean, and `noise` is a variance relative to it.
@@ -23,14 +25,19 @@ def interpolate_blocks(plane: Array, prior: Prior, sampling: Sampling, noise: Ar
         rows, columns = min(block, part.shape[0]), min(block, part.shape[1])
         samples, targets = sampling.samples(rows, columns), pixels(rows * ratio, columns * ratio)
         weights = solve(prior, np.array(sampling.footprint), samples, targets, noise).weights
-        weights, blocks = weights.reshape(rows * ratio, -1, rows, columns), part.reshape(-1, rows, part.shape[1] // columns, columns)
+        weights, blocks = (
+            weights.reshape(rows * ratio, -1, rows, columns),
+            part.reshape(-1, rows, part.shape[1] // columns, columns),
+        )
         return jnp.einsum("YXyx,iyjx->iYjX", weights, blocks, precision="highest").reshape(len(part) * ratio, -1)
 
     def whole_and_rest(length: int) -> list[slice]:
         cut = length // block * block
         return [part for part in (slice(0, cut), slice(cut, length)) if part.start < part.stop]
 
-    return jnp.block([[region(plane[y, x]) for x in whole_and_rest(plane.shape[1])] for y in whole_and_rest(len(plane))])
+    return jnp.block(
+        [[region(plane[y, x]) for x in whole_and_rest(plane.shape[1])] for y in whole_and_rest(len(plane))]
+    )
 
 
 def interpolate_window(
@@ -89,7 +96,7 @@ def edge_directions(plane: Array, floor: ArrayLike) -> tuple[Array, Array]:
     """
     a, b, c, d = (plane[y : len(plane) - 1 + y, x : plane.shape[1] - 1 + x] for y in (0, 1) for x in (0, 1))
     rising, falling = (b - c) / 2, (d - a) / 2
-    products = jnp.stack([2 * rising * falling, falling**2 - rising**2, falling**2 + rising**2])
-    rows = products[:, 1:-2:2] + 1.5 * products[:, 2:-1:2] + products[:, 3::2]
-    along_axes, along_diagonals, energy = (rows[..., 1:-2:2] + 1.5 * rows[..., 2:-1:2] + rows[..., 3::2]) / 3.5**2
+    products = settle([2 * rising * falling, falling**2 - rising**2, falling**2 + rising**2])
+    rows = settle([plane[1:-2:2] + 1.5 * plane[2:-1:2] + plane[3::2] for plane in products])
+    along_axes, along_diagonals, energy = ((r[:, 1:-2:2] + 1.5 * r[:, 2:-1:2] + r[:, 3::2]) / 3.5**2 for r in rows)
     return along_axes / (energy + floor), along_diagonals / (energy + floor)

@@ -41,7 +41,9 @@ def jpeg_round_trip(srgb: Array, quality: ArrayLike = 95, *, subsampling: tuple[
     for chroma in (ycbcr[..., 1], ycbcr[..., 2]):
         small = chroma.reshape(-1, rows, chroma.shape[1] // columns, columns).mean((1, 3))
         planes.append(jax.image.resize(_quantise(small, _CHROMA, quality), chroma.shape, "linear"))
-    return jnp.round(jnp.clip(mix_colors(jnp.stack(planes, -1), np.linalg.inv(_TO_YCBCR)), 0, 255))[:height, :width] / 255
+    return (
+        jnp.round(jnp.clip(mix_colors(jnp.stack(planes, -1), np.linalg.inv(_TO_YCBCR)), 0, 255))[:height, :width] / 255
+    )
 
 
 def _quantise(plane: Array, table: np.ndarray, quality: ArrayLike) -> Array:

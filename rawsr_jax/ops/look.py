@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rawsr_jax.ops.color import Values, mix_planes, namespace
+from rawsr_jax.ops.color import Values, mix_planes, namespace, settle
 
 KNOTS = 14
 NODES = 13  # a side, of the grid that spans the picture
@@ -32,7 +33,7 @@ class Look(NamedTuple):
 def tone_curve(plane: Values, knots: Values, bends: Values) -> Values:
     """A piecewise-linear curve through zero, clipped to 0..1."""
     xp = namespace(plane)
-    return xp.clip(sum(bends[k] * xp.maximum(plane - knots[k], 0) for k in range(KNOTS)), 0, 1)
+    return xp.clip(sum(bend * xp.maximum(plane - knot, 0) for knot, bend in zip(knots, bends)), 0, 1)
 
 
 def color_terms(planes: Sequence[Values]) -> list[Values]:
@@ -70,10 +71,38 @@ def look_field(grid: Values, rows: Values, columns: Values) -> Values:
 def apply_look(neutral: Sequence[Values], look: Look, field: Values) -> list[Values]:
     """Give three neutral planes a look. Each of `field`'s planes, from `look_field`, must broadcast with them."""
     xp = namespace(neutral[0])
-    toned = [tone_curve(plane, look.knots, look.bends) for plane in neutral]
+    knots, bends = list(look.knots), list(look.bends)
+    toned = settle([tone_curve(plane, knots, bends) for plane in neutral])
     colored = mix_planes(color_terms(toned), look.colors)
-    planes = [plane + change for plane, change in zip(colored, mix_planes(local_terms(toned), field))]
+    planes = settle([plane + change for plane, change in zip(colored, mix_planes(local_terms(toned), field))])
     # What the sensor saw as white stays free of tint, whatever the fit would extrapolate.
     grey = sum(planes) / 3
     keep = xp.minimum((1 - xp.minimum(xp.minimum(neutral[0], neutral[1]), neutral[2])) * 40, 1)
     return [xp.clip(grey + (plane - grey) * keep, 0, 1) for plane in planes]
+
+
+def apply_look_to_image(neutral: Values, look: Look) -> Values:
+    """Give a whole (H, W, 3) neutral rendering a look."""
+    xp = namespace(neutral)
+    field = look_field(look.grid, *((xp.arange(n, dtype=neutral.dtype) + 0.5) / n for n in neutral.shape[:2]))
+    return xp.stack(apply_look([neutral[..., c] for c in range(3)], look, field), -1)
+
+
+def draw_look(key: jax.Array) -> Look:
+    """A picture style: brighter or darker, with more or less contrast and saturation, and uneven over the frame."""
+    style_key, color_key, grid_key = jax.random.split(key, 3)
+    gamma, contrast, saturation = jax.random.uniform(
+        style_key, (3,), minval=np.array([0.65, 0, 0.7]), maxval=np.array([1.15, 0.8, 1.4])
+    )
+    nodes = np.linspace(0, 1, KNOTS + 1)
+    lifted = nodes**gamma
+    slopes = jnp.diff(lifted + contrast * (lifted * lifted * (3 - 2 * lifted) - lifted)) * KNOTS
+    matrix = saturation * np.eye(3) + (1 - saturation) / 3 + 0.02 * jax.random.normal(color_key, (3, 3))
+    colors = jnp.zeros((3, 26)).at[:, 0].set(0.5).at[:, 1:4].set(matrix)
+    gain = jax.image.resize(0.05 * jax.random.normal(grid_key, (2, 2)), (NODES, NODES), "linear")[..., None, None]
+    return Look(
+        jnp.asarray(nodes[:-1]),
+        jnp.diff(slopes, prepend=0),
+        colors,
+        gain * jnp.ones((3, 1)) * np.array([0.5, 1, 0, 0, 0]),
+    )

@@ -64,9 +64,20 @@ def run_batch(
 
 class _Batch:
     def __init__(
-        self, jobs: Sequence[Job], operation: Operation, overwrite: bool, report: Callable[[Outcome], None], progress: Progress
+        self,
+        jobs: Sequence[Job],
+        operation: Operation,
+        overwrite: bool,
+        report: Callable[[Outcome], None],
+        progress: Progress,
     ) -> None:
-        self.jobs, self.operation, self.overwrite, self.report, self.progress = jobs, operation, overwrite, report, progress
+        self.jobs, self.operation, self.overwrite, self.report, self.progress = (
+            jobs,
+            operation,
+            overwrite,
+            report,
+            progress,
+        )
         self.inputs = {_identity(path) for job in jobs for path in operation.reads(job) if path.exists()}
         self.interrupted, self.full = threading.Event(), threading.Event()
 
@@ -101,7 +112,9 @@ class _Batch:
             if _identity(path) in self.inputs:
                 raise InputError(f"{path} is an input, and is never overwritten; name another output")
             if not self.overwrite and read_stamp(path) != stamp:
-                raise InputError(f"{path} exists, from another source or other settings; pass --overwrite to replace it")
+                raise InputError(
+                    f"{path} exists, from another source or other settings; pass --overwrite to replace it"
+                )
         return None if present == wanted and not self.overwrite else self.operation.prepare(job, stamp)
 
     def _finish(self, number: int, prepared: Future, computed: threading.Event, before: Future | None) -> Outcome:
@@ -139,7 +152,9 @@ class _Batch:
 def _check_space(destination: Path, nbytes: int) -> None:
     free = shutil.disk_usage(next(folder for folder in destination.absolute().parents if folder.exists())).free
     if free < nbytes:
-        raise OSError(errno.ENOSPC, f"the disk is full: the result needs {nbytes / 1e6:.0f} MB, and {free / 1e6:.0f} MB are free")
+        raise OSError(
+            errno.ENOSPC, f"the disk is full: the result needs {nbytes / 1e6:.0f} MB, and {free / 1e6:.0f} MB are free"
+        )
 
 
 def _cause(error: Exception, job: Job) -> str:

@@ -4,9 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
+from rawsr_jax import ops
 from rawsr_jax.engine.tiles import Enlarger
 from rawsr_jax.frame import Box
 from rawsr_jax.io.files import whole_or_absent
@@ -28,9 +33,13 @@ def detailed_region(photograph: Photograph, within: Box, side: int = _SIDE) -> B
     width, height = min(side, within.width), min(side, within.height)
     busy = np.abs(cv2.Laplacian(photograph.preview(within)[..., 1].astype(np.float32), -1))
     zoom = busy.shape[1] / within.width
-    busy = cv2.boxFilter(busy, -1, (max(round(width * zoom), 1), max(round(height * zoom), 1)), borderType=cv2.BORDER_CONSTANT)
+    busy = cv2.boxFilter(
+        busy, -1, (max(round(width * zoom), 1), max(round(height * zoom), 1)), borderType=cv2.BORDER_CONSTANT
+    )
     y, x = np.unravel_index(busy.argmax(), busy.shape)
-    left, top = np.clip([x / zoom - width / 2, y / zoom - height / 2], 0, [within.width - width, within.height - height])
+    left, top = np.clip(
+        [x / zoom - width / 2, y / zoom - height / 2], 0, [within.width - width, within.height - height]
+    )
     return Box(within.x + int(left), within.y + int(top), width, height)
 
 
@@ -38,10 +47,24 @@ def before(photograph: Photograph, region: Box) -> Panel:
     """A region as a raw converter would enlarge it, with the same look."""
     frame, finish = photograph.raw.frame, photograph.finish(SRGB, "uint8")
     if frame.bayer_origin:
-        return "Before: AHD and Lanczos", Enlarger(frame, photograph.overview, Weights(AhdLanczos(), {}), finish).pixels(region)
+        return "Before: AHD and Lanczos", Enlarger(
+            frame, photograph.measured, Weights(AhdLanczos(), {}), finish
+        ).pixels(region)
     pixels = photograph.enlarger(finish).pixels(region)
     small = cv2.resize(pixels, (region.width, region.height), interpolation=cv2.INTER_AREA)
     return "Before: original size and Lanczos", cv2.resize(small, pixels.shape[1::-1], interpolation=cv2.INTER_LANCZOS4)
+
+
+@jax.jit
+def scores(image: ArrayLike, truth: ArrayLike) -> tuple[Array, Array]:
+    """PSNR and SSIM."""
+    image, truth = jnp.asarray(image), jnp.asarray(truth)
+    return ops.psnr(image, truth), ops.ssim(image, truth)
+
+
+def score_label(image: np.ndarray, truth: np.ndarray) -> str:
+    """Both scores, in words."""
+    return "{:.2f} dB, SSIM {:.3f}".format(*scores(image, truth))
 
 
 def write_sheet(path: Path, rows: Sequence[Sequence[Panel]], stamp: str = "") -> None:
@@ -55,4 +78,6 @@ def write_sheet(path: Path, rows: Sequence[Sequence[Panel]], stamp: str = "") ->
             ImageDraw.Draw(sheet).text((column * width + 4, top + _LABEL // 2), label, "white", font, anchor="lm")
             sheet.paste(Image.fromarray(pixels), (column * width, top + _LABEL))
     with whole_or_absent(path) as partial:
-        write_image(partial, "png", Canvas((sheet.height, sheet.width, 3), "uint8", stamp, SRGB.icc), [np.asarray(sheet)])
+        write_image(
+            partial, "png", Canvas((sheet.height, sheet.width, 3), "uint8", stamp, SRGB.icc), [np.asarray(sheet)]
+        )

@@ -87,7 +87,9 @@ class Interpolating:
             progress(1)
             with whole_or_absent(job.destination) as partial:
                 write_image(partial, job.format, canvas, [pixels])
-            return f"{canvas.shape[1]}x{canvas.shape[0]}; prior: {result.prior}; noise: {result.noise / level:.2f} levels"
+            return (
+                f"{canvas.shape[1]}x{canvas.shape[0]}; prior: {result.prior}; noise: {result.noise / level:.2f} levels"
+            )
 
         return Work(canvas.nbytes // (4 if job.format == "jpeg" else 1), run)
 
@@ -99,7 +101,9 @@ def _colors(picture: Picture) -> np.ndarray:
     colors, hidden = picture.pixels[..., :-1], picture.pixels[..., -1] == 0
     if picture.premultiplied or hidden.all() or not hidden.any():
         return colors
-    nearest = cv2.distanceTransformWithLabels(hidden.astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
+    nearest = cv2.distanceTransformWithLabels(hidden.astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[
+        1
+    ]
     return colors[~hidden][nearest - 1]
 
 

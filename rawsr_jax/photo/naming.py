@@ -44,7 +44,9 @@ def plan_jobs(
     for named in inputs:
         files = [path for path in find_files(named, suffixes) if not _is_result(path)] if named.is_dir() else []
         for path in files or [named]:  # an empty folder fails as a job, with its cause
-            found.setdefault(path.parent.resolve() / path.name, (path, path.parent.relative_to(named) if files else Path()))
+            found.setdefault(
+                path.parent.resolve() / path.name, (path, path.parent.relative_to(named) if files else Path())
+            )
 
     if output is not None and not output.is_dir() and (output.suffix[1:].isalpha() and len(output.suffix) < 6):
         chosen = format_of(output)
@@ -78,4 +80,6 @@ def _kept_apart(jobs: list[Job], output: Path | None) -> list[Job]:
         return jobs
     folders = [job.source.parent.resolve() for job in jobs]
     common = os.path.commonpath(folders)
-    return [job._replace(destination=output / f.relative_to(common) / job.destination.name) for job, f in zip(jobs, folders)]
+    return [
+        job._replace(destination=output / f.relative_to(common) / job.destination.name) for job, f in zip(jobs, folders)
+    ]

@@ -1,13 +1,14 @@
 """One raw, opened with its reference and look, ready to be enlarged."""
 
 import dataclasses
-from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from rawsr_jax import ops
 from rawsr_jax.engine import look
+from rawsr_jax.engine.measure import measure_frame
 from rawsr_jax.engine.overview import overview, render_overview
 from rawsr_jax.engine.registration import align
 from rawsr_jax.engine.tiles import Enlarger, Finish
@@ -34,21 +35,20 @@ class Photograph:
         self.weights = weights if self.raw.frame.bayer_origin else None
         if not self.raw.frame.bayer_origin:
             self.notes.append(f"{self._sensor()}: Bayesian solve")
-        if reference == "auto":
-            self._try(references.automatic_references(path, self.raw, self.metadata.adobe_rgb, self.notes))
-        elif reference != "none":
-            try:
-                self._take(references.read_reference(Path(reference)))
-            except InputError as error:
-                raise InputError(f"cannot use the reference {reference}: {error}") from error
-        if self.look is None:
-            self.notes.append("neutral rendering" + ("" if self.raw.as_shot else ", daylight white balance"))
+        with ThreadPoolExecutor(1) as pool:
+            fitting = pool.submit(self._fit_look, path, reference)
+            if not self.raw.as_shot:
+                fitting.result()  # it also finds the white balance
+            self.measured = measure_frame(self.raw.frame, self.overview, self.weights)
+            fitting.result()
 
     def region(self, crop: Box | None) -> Box:
         """The whole picture, or `crop` if that lies inside it."""
         height, width = self.raw.frame.size
         if crop and (crop.x + crop.width > width or crop.y + crop.height > height):
-            raise InputError(f"the crop {','.join(map(str, crop))} reaches outside the picture, which is {width}x{height}")
+            raise InputError(
+                f"the crop {','.join(map(str, crop))} reaches outside the picture, which is {width}x{height}"
+            )
         return crop or Box(0, 0, width, height)
 
     def finish(self, space: ColorSpace, dtype: str) -> Finish:
@@ -56,7 +56,9 @@ class Photograph:
         finished_by_model = self.weights is not None and not self.weights.model.linear_output
         own = self.space if self.look is not None or finished_by_model else space
         conversion = None if own == space else space.matrix_from(own)
-        return Finish(own.matrix_from(SRGB) @ self.raw.frame.matrix, own.gamma, self.look, conversion, space.gamma, dtype)
+        return Finish(
+            own.matrix_from(SRGB) @ self.raw.frame.matrix, own.gamma, self.look, conversion, space.gamma, dtype
+        )
 
     def linear_finish(self) -> Finish:
         """Camera RGB, for a DNG."""
@@ -65,25 +67,30 @@ class Photograph:
 
     def enlarger(self, finish: Finish, strength: float = 1) -> Enlarger:
         """The engine, set up for this photograph."""
-        return Enlarger(self.raw.frame, self.overview, self.weights if strength else None, finish, strength=strength)
+        return Enlarger(self.raw.frame, self.measured, self.weights if strength else None, finish, strength=strength)
 
     def preview(self, region: Box) -> np.ndarray:
         """A small (h, w, 3) uint8 sRGB picture of a region, with the look."""
         frame, shape = self.raw.frame, self.overview.shape[:2]
         rgb = render_overview(self.overview, frame.gains, self.space.matrix_from(SRGB) @ frame.matrix, self.space.gamma)
-        if self.look is not None:
-            field = ops.look_field(self.look.grid, *((np.arange(n, dtype=np.float32) + 0.5) / n for n in shape))
-            rgb = np.stack(ops.apply_look(list(np.moveaxis(rgb, -1, 0)), self.look, field), -1).astype(np.float32)
+        rgb = rgb if self.look is None else ops.apply_look_to_image(rgb, self.look).astype(np.float32)
         x, y, width, height = (int(n * shape[1] / frame.size[1]) for n in region)
         part = rgb[min(y, len(rgb) - 1) : y + max(height, 1), x : x + max(width, 1)]
         return to_integer(part if self.space == SRGB else profiles.convert(part, self.space.icc, SRGB))
 
-    def _try(self, candidates: Iterable[references.Reference]) -> None:
-        for candidate in candidates:
+    def _fit_look(self, path: Path, reference: str | Path) -> None:
+        if reference == "auto":
+            for candidate in references.automatic_references(path, self.raw, self.metadata.adobe_rgb, self.notes):
+                try:
+                    return self._take(candidate)
+                except InputError as error:
+                    self.notes.append(f"passed over {candidate.name}: {error}")
+        elif reference != "none":
             try:
-                return self._take(candidate)
+                return self._take(references.read_reference(Path(reference)))
             except InputError as error:
-                self.notes.append(f"passed over {candidate.name}: {error}")
+                raise InputError(f"cannot use the reference {reference}: {error}") from error
+        self.notes.append("neutral rendering" + ("" if self.raw.as_shot else ", daylight white balance"))
 
     def _take(self, reference: references.Reference) -> None:
         frame, (pixels, space, name) = self.raw.frame, reference
@@ -95,7 +102,9 @@ class Photograph:
         if not self.raw.as_shot:
             frame = dataclasses.replace(frame, gains=look.white_balance(pairs, matrix, frame.gains))
             self.raw = dataclasses.replace(self.raw, frame=frame)
-        self.look, grey = look.fit_look(render_overview(pairs.sensor, frame.gains, matrix, space.gamma), pairs, space.gamma)
+        self.look, grey = look.fit_look(
+            render_overview(pairs.sensor, frame.gains, matrix, space.gamma), pairs, space.gamma
+        )
         self.space = space
         self.notes.append(f"look from {name}" + (", black and white as shot" if grey else ""))
 
@@ -103,4 +112,10 @@ class Photograph:
         frame = self.raw.frame
         if frame.cell is None:
             return "monochrome sensor" if frame.channels == 1 else "raw without a mosaic"
-        return "X-Trans sensor" if frame.period == (6, 6) else "four-colour sensor" if frame.channels == 4 else "unusual mosaic"
+        return (
+            "X-Trans sensor"
+            if frame.period == (6, 6)
+            else "four-colour sensor"
+            if frame.channels == 4
+            else "unusual mosaic"
+        )

@@ -111,7 +111,13 @@ class Upscaling:
         options = self.options
         tag = "_2x" + (f"_crop_{'_'.join(map(str, options.box))}" if options.box else "")
         jobs = plan_jobs(
-            inputs, output, suffixes=RAW_SUFFIXES, tag=tag, formats=FORMATS, format=format, default_format=lambda _: "tiff"
+            inputs,
+            output,
+            suffixes=RAW_SUFFIXES,
+            tag=tag,
+            formats=FORMATS,
+            format=format,
+            default_format=lambda _: "tiff",
         )
         if options.reference_file and len(jobs) > 1:
             raise UsageError("a reference file shows one photograph, but there are several inputs")
@@ -141,7 +147,9 @@ class Upscaling:
         shape = (2 * region.height, 2 * region.width, 3)
         canvas = Canvas(shape, dtype, stamp, None if linear else space.icc, metadata, compress=options.compress)
         check_fits(canvas, job.format)
-        enlarger = photograph.enlarger(photograph.linear_finish() if linear else photograph.finish(space, dtype), options.strength)
+        enlarger = photograph.enlarger(
+            photograph.linear_finish() if linear else photograph.finish(space, dtype), options.strength
+        )
 
         def run(progress: Progress) -> str:
             with whole_or_absent(job.destination) as partial:
@@ -150,13 +158,17 @@ class Upscaling:
                     lens, lost = dng.lens_opcodes(photograph.raw, region)
                     notes[-1] += " for the preview only"
                     notes.extend(lost)
-                    dng.write_dng(partial, canvas, bands, photograph.raw, photograph.metadata, photograph.preview(region), lens)
+                    dng.write_dng(
+                        partial, canvas, bands, photograph.raw, photograph.metadata, photograph.preview(region), lens
+                    )
                 else:
                     write_image(partial, job.format, canvas, bands)
             if options.compare:
                 part = compare.detailed_region(photograph, region)
                 after = photograph.enlarger(photograph.finish(SRGB, "uint8"), options.strength).pixels(part)
-                compare.write_sheet(self.writes(job)[1], [[compare.before(photograph, part), ("After: rawsr", after)]], stamp)
+                compare.write_sheet(
+                    self.writes(job)[1], [[compare.before(photograph, part), ("After: rawsr", after)]], stamp
+                )
             return "; ".join([f"{shape[1]}x{shape[0]} {'linear' if linear else space.title}", *notes])
 
         return Work(canvas.nbytes // (4 if job.format == "jpeg" else 1), run)

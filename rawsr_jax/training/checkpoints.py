@@ -42,7 +42,9 @@ class Checkpoints:
         except InputError:
             raise
         except (OSError, ValueError, KeyError) as error:
-            raise InputError(f"{self._folder / str(step)} is damaged; remove it to go on from the one before") from error
+            raise InputError(
+                f"{self._folder / str(step)} is damaged; remove it to go on from the one before"
+            ) from error
         stored["optimizer"] = jax.tree.unflatten(jax.tree.structure(start.optimizer), stored["optimizer"])
         return State(**stored), run["seconds"]
 

@@ -1,5 +1,7 @@
 """The default training config. A file in `configs/` changes only what differs."""
 
+import copy
+
 from ml_collections import ConfigDict
 
 from rawsr_jax.errors import InputError
@@ -19,6 +21,7 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
     config.conditions = "real"  # a key of `ops.CONDITIONS`; empty takes the data set's
     config.pipeline = ConfigDict({"bicubic": False, "uniform_noise": False, "after_gamma": False})
     config.vary_scenes = True  # in exposure and saturation, with more of the detailed crops
+    config.vary_style = False  # give target and reference a random look
     config.crop = 80  # raw pixels a side
     config.batch_size = 6  # over all devices
 
@@ -36,6 +39,23 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
     config.checkpoint_every = 2_000  # also validates and exports
     config.validation_size = 64
     return config.lock()
+
+
+def paper_config(model: str = "dual", **settings: object) -> ConfigDict:
+    """The recipe of Xu, Ma and Sun's section 4.1, for `model` built with `settings`."""
+    config = default_config(model, **settings)
+    config.update(dataset="blind", conditions="", vary_scenes=False, crop=256, batch_size=6, steps=80_000)
+    config.update(loss="l1", optimizer="adam", learning_rate=2e-4, schedule="paper", weight_decay=0.0, average=0.0)
+    config.validation_size = 16
+    return config
+
+
+def trial_config(config: ConfigDict) -> ConfigDict:
+    """A minute's run of the same model on procedural scenes."""
+    trial = copy.deepcopy(config)
+    trial.update(dataset="", conditions=config.conditions or config.dataset, crop=32, validation_size=4, log_every=10)
+    trial.steps = min(config.steps, 20)
+    return trial
 
 
 def check_config(config: ConfigDict) -> None:

@@ -38,15 +38,21 @@ def make_example(key: Array, scene: Scene, model: Upscaler, config: ConfigDict) 
 
     degradation = ops.draw_degradation(degradation_key, ops.CONDITIONS[config.conditions])
     mosaic = ops.capture(noise_key, camera_rgb, degradation, mode="valid", pipeline=ops.Pipeline(**config.pipeline))
-    shot = Shot(mosaic, camera.gains, _as_estimated(doubt_key, degradation.noise), ops.blur_shape(degradation.kernel[..., 1]))
+    shot = Shot(
+        mosaic, camera.gains, _as_estimated(doubt_key, degradation.noise), ops.blur_shape(degradation.kernel[..., 1])
+    )
+    look = scene.look
+    if look is None and config.vary_style:
+        look = ops.draw_look(jax.random.fold_in(camera_key, 1))
     if model.needs_reference:
-        shot = shot._replace(reference=ops.develop(mosaic, camera, look=scene.look))
+        shot = shot._replace(reference=ops.develop(mosaic, camera, look=look))
 
     inner = (slice(ops.BLUR_MARGIN, -ops.BLUR_MARGIN),) * 2
     if model.linear_output:
         target = jnp.minimum(camera_rgb[inner], 1) * camera.gains
     elif scene.target is None:
         target = ops.camera_to_srgb(camera_rgb[inner], camera)
+        target = target if look is None else ops.apply_look_to_image(target, look)
     else:
         target = jnp.asarray(scene.target[inner]) / 65535
     return Example(shot, target, camera.matrix)
@@ -61,7 +67,9 @@ def _vary(key: Array, camera_rgb: Array, camera: ops.Camera) -> tuple[Array, ops
     bright = jnp.minimum(light / (light[::4, ::4].max() + 1e-3), 1)
     camera_rgb *= jnp.where(kind < 0.22, 1 + 5 * contrast * bright * bright, 1)
     exposure = 2 ** jnp.where(kind < 0.22, 2 * stops - 1, jnp.where(kind > 0.85, -3 * stops, 0))
-    return camera_rgb * exposure, camera._replace(gains=camera.gains * jnp.where(kind > 0.85, exposure ** -jnp.sqrt(lift), 1))
+    return camera_rgb * exposure, camera._replace(
+        gains=camera.gains * jnp.where(kind > 0.85, exposure ** -jnp.sqrt(lift), 1)
+    )
 
 
 def _as_estimated(key: Array, noise: Array) -> Array:

@@ -51,9 +51,8 @@ class Run:
     def __init__(self, config: ConfigDict, workdir: Path) -> None:
         check_config(config)
         self.model = build_model(config.model, config.settings.to_dict())
-        multiple = max(self.model.stride, 16 if self.model.needs_reference or self.model.estimates_blur else 2)
-        if config.crop % multiple or config.crop < 2 * multiple:
-            raise InputError(f"config.crop must be a multiple of {multiple}, and at least {2 * multiple}")
+        if config.crop % self.model.stride or config.crop < 32:
+            raise InputError(f"config.crop must be a multiple of {self.model.stride}, and at least 32")
         self.source = data.open_source(config, say)
         self.config, self.workdir = copy.deepcopy(config), workdir
         self.config.conditions = config.conditions or self.source.conditions
@@ -79,7 +78,9 @@ class Run:
         losses, previous, started, mark = [], None, None, (first + 1, seconds)
 
         for step, batch in enumerate(data.batches(self.source, config, first), first + 1):
-            state, report = step_function(state, batch, once_a_device * (seconds / limit), once_a_device * stop_requested())
+            state, report = step_function(
+                state, batch, once_a_device * (seconds / limit), once_a_device * stop_requested()
+            )
             # Reading the step before leaves the devices busy, and gives every host the same facts to act on.
             known, previous = jax.device_get(report if previous is None else previous), report
             started = started or time.monotonic() - seconds  # the clock leaves out compilation
@@ -118,7 +119,9 @@ class Run:
         if padded != config.batch_size:
             say(f"The batch of {config.batch_size} is padded to {padded} with examples of no weight, to divide evenly.")
         clock = f" or {config.minutes:g} minutes" if config.minutes else ""
-        say(f"Training {config.model} for {config.steps} steps{clock}; the expected time follows {_FIRST_REPORT} steps.")
+        say(
+            f"Training {config.model} for {config.steps} steps{clock}; the expected time follows {_FIRST_REPORT} steps."
+        )
 
     def _log(self, step: int, loss: float, rate: float, remaining: float) -> None:
         left = datetime.timedelta(seconds=round(max(remaining, 0)))
@@ -143,7 +146,9 @@ class Run:
             self.board.add_scalar("validation_psnr", psnr, int(state.step))
             with whole_or_absent(self.workdir / WEIGHTS_NAME) as partial:
                 partial.write_bytes(weights.to_bytes())
-            say(f"step {state.step}: validation PSNR {psnr:.2f} dB (sRGB, mean of crops); wrote {self.workdir / WEIGHTS_NAME}")
+            say(
+                f"step {state.step}: validation PSNR {psnr:.2f} dB (sRGB, mean of crops); wrote {self.workdir / WEIGHTS_NAME}"
+            )
         return weights
 
 

@@ -61,7 +61,9 @@ class Source:
         if scene.target is None:
             return Scene(turn(scene.pixels[window]), scene.camera)
         look = scene.look.cropped(top, left, size, size, scene.pixels.shape[:2])
-        return Scene(turn(scene.pixels[window]), scene.camera, turn(scene.target[window]), look._replace(grid=turn(look.grid)))
+        return Scene(
+            turn(scene.pixels[window]), scene.camera, turn(scene.target[window]), look._replace(grid=turn(look.grid))
+        )
 
 
 def procedural_source(size: int, count: int = 256) -> Source:

@@ -88,7 +88,9 @@ def build_validation(model: Upscaler, config: ConfigDict) -> Callable[[Any, Scen
     def validate(variables: Any, scenes: Scene) -> Array:
         def score(key_and_scene: tuple[Array, Scene]) -> Array:
             example = jax.tree.map(lambda x: x[None], make_example(*key_and_scene, model, config))
-            return -10 * jnp.log10(jnp.mean(_errors(model, variables, example, config.border, 1.0, leak=0)[0] ** 2) + 1e-10)
+            return -10 * jnp.log10(
+                jnp.mean(_errors(model, variables, example, config.border, 1.0, leak=0)[0] ** 2) + 1e-10
+            )
 
         return jax.lax.map(score, (jax.random.split(jax.random.key(0), len(scenes.pixels)), scenes)).mean()
 
@@ -112,8 +114,7 @@ def _errors(
 
     def as_scored(image: Array, matrix: Array) -> list[Array]:
         inner = slice(border // 4, -border // 4 or None)
-        # Without the barrier XLA fuses the shuffle into the sRGB curve, and vectorises neither.
-        planes = jax.lax.optimization_barrier([plane[inner, inner].ravel() for plane in ops.rgb_to_planes(image)])
+        planes = ops.settle([plane[inner, inner].ravel() for plane in ops.rgb_to_planes(image)])
         if not model.linear_output:
             return planes if leak else [jnp.clip(plane, 0, 1) for plane in planes]
         # Clipping leaks, so that what a DNG keeps beyond white and outside sRGB is learned too.

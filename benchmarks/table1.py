@@ -1,6 +1,6 @@
 """Table 1 of the raw super-resolution paper, on your data. It goes on where it stopped.
 
-python -m benchmarks.table1 [--data_dir FOLDER] [--narrow 4 --steps 1500 --crop 32 --learning_rate 2e-3]
+python -m benchmarks.table1 [--data_dir FOLDER] [--narrow 4 --steps 800 --crop 32 --quick_recipe]
 
 Build the `blind` and `non_blind` data sets first. With no flags, every row has the paper's size and recipe.
 """
@@ -40,9 +40,11 @@ def run_row(row: str, column: str, args: argparse.Namespace) -> dict:
     for key in ("width", "blocks"):
         if key in config.settings:
             config.settings[key] = max(config.settings[key] // args.narrow, 1)
-    config.update(dataset=str(build), steps=args.steps, crop=args.crop, learning_rate=args.learning_rate)
+    config.update(dataset=str(build), steps=args.steps, crop=args.crop)
+    if args.quick_recipe:
+        config.update(optimizer="muon", learning_rate=6e-3, schedule="linear")
     config.update(log_every=max(args.steps // 10, 1), validation_size=4)
-    budget = f"narrow{args.narrow}_steps{args.steps}_crop{args.crop}_rate{args.learning_rate:g}"
+    budget = f"narrow{args.narrow}_steps{args.steps}_crop{args.crop}_{config.optimizer}"
     workdir = args.workdir / budget / build.parent.name / row
     if not (workdir / "scores.json").exists():
         say(f"== {row}, {column}")
@@ -62,7 +64,7 @@ def main() -> None:
     parser.add_argument("--narrow", type=int, choices=(1, 2, 4, 8), default=1, help="divides widths and block counts")
     parser.add_argument("--steps", type=int, default=80_000)
     parser.add_argument("--crop", type=int, default=256)
-    parser.add_argument("--learning_rate", type=float, default=2e-4)
+    parser.add_argument("--quick_recipe", action="store_true", help="Muon with a linear schedule, for short runs")
     args = parser.parse_args()
     try:
         cells = {row: [run_row(row, column, args) for column in CONFIGS] for row in args.rows}

@@ -5,14 +5,15 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import tensorflow_datasets as tfds
 from absl import app, flags, logging
 
 from rawsr_jax.errors import InputError
 from rawsr_jax.training.dataset import CONFIGS, read_manifest
-from tfds_builder.tfds_builder import RawSr
 from tfds_builder.options import Options
+from tfds_builder.tfds_builder import RawSr
 
 flags.DEFINE_multi_string("source", [], "A folder of raws or photographs; repeat it for several.")
 flags.DEFINE_multi_string("test_source", [], "A folder that is all for testing; repeat it for several.")
@@ -38,10 +39,10 @@ def main(argv: Sequence[str]) -> int:
     if len(argv) > 1:
         raise app.UsageError(f"unexpected argument {argv[1]}", exitcode=2)
     logging.set_verbosity(logging.ERROR)
-    values = {field.name: flags.FLAGS[field.name].value for field in dataclasses.fields(Options)}
+    values: dict[str, Any] = {field.name: flags.FLAGS[field.name].value for field in dataclasses.fields(Options)}
+    values.update(source=tuple(values["source"]), test_source=tuple(values["test_source"]))
     try:
-        options = Options(**{key: tuple(value) if isinstance(value, list) else value for key, value in values.items()})
-        builder = RawSr(options=options, config=_CONFIG.value, data_dir=_DATA_DIR.value)
+        builder = RawSr(options=Options(**values), config=_CONFIG.value, data_dir=_DATA_DIR.value)
         builder.download_and_prepare(download_config=_download_config())
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

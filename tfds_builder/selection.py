@@ -115,7 +115,7 @@ def screen(photos: list[Photo], options: Options) -> list[Photo]:
 
 
 def _split(key: str, lists: dict[str, set[str]], options: Options) -> str:
-    """With one list, the rest go to the other split. With none, by a hash of the name, so that added files move nothing."""
+    """With one list, the rest go to the other split. With none, a hash of the name decides."""
     if lists:
         rest = "".join({"train", "test"} - lists.keys())
         return next((split for split, names in lists.items() if key in names), rest)

@@ -49,7 +49,7 @@ class RawSr(tfds.core.ShardBasedBuilder):
         (Path(self.data_dir) / dataset.MANIFEST).touch()  # training takes the build that was asked for last
 
     def _take(self, options: Options) -> None:
-        vars(self).pop("info", None)  # cached, and named after the config
+        self.__dict__.pop("info", None)  # cached, and named after the config
         self.options, self.photos = options, selection.list_photos(options)
         self.digest = selection.build_digest(self.photos, options)
         super().__init__(config=tfds.core.BuilderConfig(f"{self.conditions}_{self.digest[:12]}"), **self._kwargs)

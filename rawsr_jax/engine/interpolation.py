@@ -94,8 +94,8 @@ def interpolate(
             planes = [
                 _blocks(samples[..., c] - mean[c], r, prior, scheme, block) + mean[c] for c, r in enumerate(ratios)
             ]
-            result = _to_type(jnp.stack(planes, -1), given.dtype.name)
-            return Interpolation(np.array(result).reshape(shape), name, evidence.sigma)
+            joined = _to_type(jnp.stack(planes, -1), given.dtype.name)
+            return Interpolation(np.array(joined).reshape(shape), name, evidence.sigma)
         reaches, posteriors = zip(*(_narrowest(prior, evidence.exponent, ratio, scheme) for ratio in ratios))
         steering = _steering(evidence.exponent, ratios[0], scheme) if prior == "auto" else None
         edges = _edges(samples, mean, basis, prior, evidence.exponent, ratios, scheme, reaches)
@@ -145,7 +145,7 @@ def _steering(exponent: float, ratio: float, scheme: ops.Sampling) -> Array:
         prior = ops.power_prior(exponent, squeezes[0], squeezes[1])
         return ops.window_filter(prior, scheme, ratio, step=ops.WINDOW_STEP, reach=1, free_mean=True).weights
 
-    found = jax.vmap(weights)(_SQUEEZE * np.concatenate([np.eye(2), -np.eye(2)]))
+    found = jax.vmap(weights)(_SQUEEZE * jnp.concatenate([jnp.eye(2), -jnp.eye(2)]))
     return (found[:2] - found[2:]) / 2
 
 

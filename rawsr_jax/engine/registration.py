@@ -157,7 +157,7 @@ def _without_bars(image: np.ndarray) -> np.ndarray:
     """Cut black bars of about equal width off opposite sides, and the line of ringing beside them."""
     for _ in range(2):
         lit = np.flatnonzero(image[:, :: max(image.shape[1] // 64, 1)].mean((1, 2)) > _BLACK / 2)
-        bars = (lit[0], len(image) - 1 - lit[-1]) if len(lit) else (0, 0)
+        bars = (int(lit[0]), len(image) - 1 - int(lit[-1])) if len(lit) else (0, 0)
         bar = max(bars) + 1 if min(bars) and abs(bars[0] - bars[1]) <= 2 and max(bars) < len(image) / 3 else 0
         image = image[bar : len(image) - bar].swapaxes(0, 1)
     return image

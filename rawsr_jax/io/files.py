@@ -7,7 +7,8 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp"})
+JPEG_SUFFIXES = frozenset({".jpg", ".jpeg"})
+IMAGE_SUFFIXES = frozenset({*JPEG_SUFFIXES, ".png", ".tif", ".tiff", ".webp"})
 RAW_SUFFIXES = frozenset(
     f".{suffix}"
     for suffix in (  # noqa: SIM905
@@ -31,10 +32,13 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
 def sidecars(path: Path, suffixes: Collection[str], *, whole_name: bool = False) -> list[Path]:
     """The files beside `path` with its stem, or also its whole name, and one of `suffixes` in any case."""
     stems = (path.name, path.stem) if whole_name else (path.stem,)
-    found = (
-        other for stem in stems for other in sorted(path.parent.glob(f"{glob.escape(stem)}.*")) if other.stem == stem
-    )
-    return [other for other in found if other.suffix.lower() in suffixes and other != path and other.is_file()]
+    # Asking for each spelling keeps a card of thousands of files linear; listing the folder each time would not.
+    spellings = [case(suffix) for suffix in sorted(suffixes) for case in (str.lower, str.upper, str.title)]
+    found: list[Path] = []
+    for other in (path.parent / f"{stem}{suffix}" for stem in stems for suffix in spellings):
+        if os.path.isfile(other) and not any(known.exists() and other.samefile(known) for known in (path, *found)):
+            found.append(other)
+    return found
 
 
 def file_digest(path: Path) -> str:

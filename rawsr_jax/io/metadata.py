@@ -7,6 +7,7 @@ import struct
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -23,10 +24,12 @@ Directory = dict[int, tuple[int, Any]]
 
 _MAIN_TAGS = {Base.ImageDescription, Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright, Base.Rating,
               Base.XPTitle, Base.XPComment, Base.XPAuthor, Base.XPKeywords, Base.XPSubject}  # fmt: skip
+_EXPOSURE_TAGS = {Base.ExposureTime, Base.FNumber, Base.ISOSpeedRatings, Base.DateTimeOriginal, Base.FocalLength}
 _RESOLUTION = {Base.XResolution, Base.YResolution, Base.ResolutionUnit}
-# These describe the source's pixels, or point into its file.
+# These describe the source's pixels, point into its file, or are Windows' padding.
 _STALE = {Base.MakerNote, IFD.Interop, Base.CFAPattern, Base.SubjectLocation, 0x9214, Base.CompressedBitsPerPixel,
-          Base.FocalPlaneXResolution, Base.FocalPlaneYResolution, Base.FocalPlaneResolutionUnit, 0xEA1C, 0xEA1D}  # fmt: skip
+          Base.FocalPlaneXResolution, Base.FocalPlaneYResolution, Base.FocalPlaneResolutionUnit,
+          0xEA1C, 0xEA1D}  # fmt: skip
 _HEADER = b"II*\0\x08\0\0\0"
 
 
@@ -47,7 +50,7 @@ class Metadata:
 
     def subdirectories(self, height: int, width: int, srgb: bool) -> dict[int, Directory]:
         """The EXIF and GPS directories that are not empty, for a result of that size."""
-        updated = {
+        updated: Directory = {
             Base.ExifImageWidth: (TiffTags.LONG, width),
             Base.ExifImageHeight: (TiffTags.LONG, height),
             Base.ColorSpace: (TiffTags.SHORT, 1 if srgb else 0xFFFF),
@@ -142,9 +145,6 @@ def _from_tiff(file: Any) -> Metadata:
     return Metadata(_only(main, _MAIN_TAGS | _RESOLUTION), _fresh(exif), gps, properties, adobe)
 
 
-_EXPOSURE_TAGS = {Base.ExposureTime, Base.FNumber, Base.ISOSpeedRatings, Base.DateTimeOriginal, Base.FocalLength}
-
-
 def _load(file: Any, offset: int | None = None, group: int = 0) -> Directory:
     """One directory of a TIFF structure, the first by default. Empty if it is none, or is damaged."""
     file.seek(0)
@@ -177,7 +177,7 @@ def _from_facts(facts: Mapping[str, Any], ciff: bytes) -> Metadata:
         (Base.FNumber, "aperture"),
         (Base.FocalLength, "focal_length"),
     ):
-        exif[tag] = (TiffTags.RATIONAL, IFDRational(*IFDRational(facts[key]).limit_rational(64_000)))
+        exif[tag] = (TiffTags.RATIONAL, IFDRational(Fraction(facts[key]).limit_denominator(64_000)))
     return Metadata(
         {int(tag): (TiffTags.ASCII, value) for tag, value in main.items() if value},
         {int(tag): entry for tag, entry in exif.items() if entry[1]},

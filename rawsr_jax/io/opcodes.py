@@ -81,7 +81,7 @@ def apply_gain_map(
 
 
 def move_opcode(opcode: Opcode, shape: tuple[int, int], orientation: int, region: Box) -> Opcode | None:
-    """A lens correction of the stored image of `shape`, restated for an upright `region` of it. None if it cannot be."""
+    """A lens correction of the stored image of `shape`, restated for an upright `region` of it. None if impossible."""
     if opcode.stage != 3 or opcode.kind not in (WARP_RECTILINEAR, WARP_FISHEYE, VIGNETTE):
         return None
     head = 0 if opcode.kind == VIGNETTE else 4

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -31,7 +32,7 @@ class ColorSpace:
     @functools.cached_property
     def icc(self) -> bytes:
         """The profile to embed."""
-        named = {"sRGB": "srgb", "Display P3": "displayp3", "Adobe RGB": "adobergb"}
+        named: dict[str, Any] = {"sRGB": "srgb", "Display P3": "displayp3", "Adobe RGB": "adobergb"}
         if self.title in named:
             return imagecodecs.cms_profile(named[self.title])
         return imagecodecs.cms_profile("rgb", whitepoint=self.white, primaries=self.primaries, gamma=self.gamma)

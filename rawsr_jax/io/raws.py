@@ -21,6 +21,7 @@ _FLIP_TO_ORIENTATION = (1, 2, 4, 3, 5, 8, 6, 7)
 _LONGEST_PERIOD = 8
 _RAW_PHOTOMETRICS = (tifffile.PHOTOMETRIC.CFA, tifffile.PHOTOMETRIC.LINEAR_RAW)
 _ACTIVE_AREA, _NOISE_PROFILE, _COMPRESSION, _JPEG_XL = 50829, 51041, 259, 52546
+_CROP_ORIGIN, _CROP_SIZE = 50719, 50720
 _OPCODE_LISTS = {1: 51008, 2: 51009, 3: 51022}
 
 
@@ -70,7 +71,7 @@ def _read(raw: Any, tags: dict[int, tifffile.TiffTag], preview: bytes | np.ndarr
         counts, cell, black, white, aspect = _developed(raw), None, np.zeros((1, 1, channels), np.float32), 65535.0, 1.0
         crop = Box(0, 0, counts.shape[1], counts.shape[0])
     else:
-        (counts, cell, black, white), aspect, crop = sensor, sizes.pixel_aspect, _maker_crop(sizes)
+        (counts, cell, black, white), aspect, crop = sensor, sizes.pixel_aspect, _maker_crop(sizes, tags)
     levels.check_plausible(counts, black, white)
     if cell and channels == 3:
         levels.mend_early_saturation(counts, cell, float(black.max()), white, gains)
@@ -83,7 +84,7 @@ def _read(raw: Any, tags: dict[int, tifffile.TiffTag], preview: bytes | np.ndarr
         spare_bits = 16 - int(white).bit_length()  # used, so that rounding the scaled values adds no noise
         np.left_shift(np.minimum(counts, int(white), out=counts), spare_bits, out=counts)
         black, white = black * 2**spare_bits, white * 2**spare_bits
-        top, left = tags[_ACTIVE_AREA].value[:2] if _ACTIVE_AREA in tags else (0, 0)
+        top, left = _active_origin(tags)
         inset = (max(sizes.top_margin - top, 0), max(sizes.left_margin - left, 0))
         shading = float(np.mean([opcodes.apply_gain_map(op, counts, cell, black, white, inset) for op in maps]))
     lossy = _COMPRESSION in tags and tags[_COMPRESSION].value == tifffile.COMPRESSION.JPEG_LOSSY
@@ -147,12 +148,25 @@ def _matrices(raw: Any) -> tuple[np.ndarray, np.ndarray]:
     return xyz_to_camera, matrix
 
 
-def _maker_crop(sizes: Any) -> Box:
-    if not (0 < sizes.crop_width <= sizes.width and 0 < sizes.crop_height <= sizes.height):
+def _maker_crop(sizes: Any, tags: dict[int, tifffile.TiffTag]) -> Box:
+    left, top, width, height = sizes.crop_left_margin, sizes.crop_top_margin, sizes.crop_width, sizes.crop_height
+    if _CROP_ORIGIN in tags and _CROP_SIZE in tags:  # LibRaw's copy loses a pixel where the origin is odd
+        (left, top), (width, height) = _whole_numbers(tags[_CROP_ORIGIN]), _whole_numbers(tags[_CROP_SIZE])
+        top, left = np.add((top, left), _active_origin(tags)).tolist()
+    if not (0 < width <= sizes.width + 1 and 0 < height <= sizes.height + 1):
         return Box(0, 0, sizes.width, sizes.height)
-    x = min(max(sizes.crop_left_margin - sizes.left_margin, 0), sizes.width - sizes.crop_width)
-    y = min(max(sizes.crop_top_margin - sizes.top_margin, 0), sizes.height - sizes.crop_height)
-    return Box(x, y, sizes.crop_width, sizes.crop_height)
+    width, height = min(width, sizes.width), min(height, sizes.height)
+    x = min(max(left - sizes.left_margin, 0), sizes.width - width)
+    return Box(x, min(max(top - sizes.top_margin, 0), sizes.height - height), width, height)
+
+
+def _whole_numbers(tag: tifffile.TiffTag) -> list[int]:
+    values = np.reshape(tag.value, (tag.count, -1))  # a rational is two numbers
+    return [round(row[0] / max(row[1:].sum(), 1)) for row in values]
+
+
+def _active_origin(tags: dict[int, tifffile.TiffTag]) -> tuple[int, int]:
+    return tags[_ACTIVE_AREA].value[:2] if _ACTIVE_AREA in tags else (0, 0)
 
 
 def _noise_profile(tags: dict[int, tifffile.TiffTag], gain: float) -> tuple[float, float] | None:

@@ -8,12 +8,11 @@ import cv2
 import numpy as np
 
 from rawsr_jax.errors import InputError
-from rawsr_jax.io.files import sidecars
 from rawsr_jax.io.images import Picture, read_image, upright
 from rawsr_jax.io.profiles import COLOR_SPACES, ColorSpace
 from rawsr_jax.io.raws import Raw
+from rawsr_jax.io.results import camera_jpegs
 
-JPEG_SUFFIXES = (".jpg", ".jpeg")
 _SIZE = 1536  # a look needs no more pixels a side
 
 
@@ -35,7 +34,7 @@ def automatic_references(path: Path, raw: Raw, adobe: bool, passed_over: list[st
 
     A preview has no colour space of its own: it is in Adobe RGB if the raw's EXIF says so (`adobe`).
     """
-    for sidecar in sidecars(path, JPEG_SUFFIXES):
+    for sidecar in camera_jpegs(path):
         try:
             yield read_reference(sidecar)
         except (InputError, OSError) as error:

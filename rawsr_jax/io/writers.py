@@ -92,19 +92,6 @@ def write_image(path: Path, format: str, canvas: Canvas, bands: Iterable[np.ndar
         image.save(path, format, icc_profile=canvas.icc, exif=exif, xmp=canvas.packet, **options, **_density(canvas))
 
 
-def read_stamp(path: Path) -> str | None:
-    """The hash of source and settings in one of our results; None for any other file."""
-    with contextlib.suppress(OSError, ValueError, IndexError, struct.error):
-        if path.suffix.lower() in (*EXTENSIONS["tiff"], *EXTENSIONS["dng"]):
-            with tifffile.TiffFile(path) as tiff:
-                packet = tiff.pages.first.tags.valueof(Base.XMLPacket)
-        else:
-            with Image.open(path) as image:
-                packet = image.info.get("xmp")
-        return xmp.stamp_in(packet) if isinstance(packet, bytes) else None
-    return None
-
-
 @contextlib.contextmanager
 def tiff_writer(path: Path, canvas: Canvas) -> Iterator[tuple[tifffile.TiffWriter, dict[str, Any]]]:
     """A writer, and the options for its first image that carry the metadata.
@@ -115,10 +102,10 @@ def tiff_writer(path: Path, canvas: Canvas) -> Iterator[tuple[tifffile.TiffWrite
     big = canvas.nbytes > BIG_TIFF_BYTES
     children = canvas.metadata.subdirectories(*canvas.shape[:2], canvas.icc == SRGB.icc)
     main, density = dict(canvas.metadata.main), _density(canvas)
-    for tag in (Base.XResolution, Base.YResolution, Base.ResolutionUnit):
-        main.pop(tag, None)
+    for written_by_tifffile in (Base.XResolution, Base.YResolution, Base.ResolutionUnit):
+        main.pop(written_by_tifffile, None)
     description = main.pop(Base.ImageDescription, (0, None))[1]
-    tags = [
+    tags: list[tuple[Any, ...]] = [
         (tag, kind, len(value) if isinstance(value, bytes) else 1, value, True) for tag, (kind, value) in main.items()
     ]
     tags += [(Base.Orientation, "H", 1, 1, True), (Base.XMLPacket, "B", len(canvas.packet), canvas.packet, True)]
@@ -128,7 +115,11 @@ def tiff_writer(path: Path, canvas: Canvas) -> Iterator[tuple[tifffile.TiffWrite
         yield writer, options | ({"resolution": density["dpi"], "resolutionunit": "inch"} if density else {})
     with tifffile.TiffFile(path) as tiff:
         pointers = {tag: tiff.pages.first.tags[tag - 1] for tag in children}
+        subimages = tiff.pages.first.tags.get(Base.SubIFDs)
     with path.open("rb+") as file:
+        if subimages and not big:  # TIFF/EP, which DNG follows, has this pointer as a plain LONG
+            file.seek(subimages.offset + 2)
+            file.write(struct.pack("<H", TiffTags.LONG))
         for tag, child in children.items():
             file.write(bytes(file.seek(0, os.SEEK_END) % 2))
             offset = file.tell()

@@ -43,7 +43,7 @@ class SID(Upscaler):
 
 
 class DeepISP(Upscaler):
-    """Schwartz et al. 2018: residual corrections to a bilinear demosaicing, then one quadratic colour map for the image."""
+    """Schwartz et al. 2018: residual corrections to a bilinear demosaicing, then one quadratic colour map."""
 
     width: int = 64
     depth: int = 15
@@ -153,7 +153,6 @@ class RDN(_FromReference):
         return _RELU.linear(ops.depth_to_space(_RELU.linear(x, 4 * self.width), 2, 2), 3)
 
 
-def bicubic(reference: Array | None) -> Array:
+def bicubic(reference: ops.Values) -> Array:
     """(B, H, W, 3) to twice the size."""
-    assert reference is not None
     return jax.image.resize(reference, (len(reference), 2 * reference.shape[1], 2 * reference.shape[2], 3), "cubic")

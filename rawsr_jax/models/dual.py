@@ -105,6 +105,7 @@ class Dual(Upscaler):
         image = image.astype(jnp.float32)
         if self.color == "none":
             return image
+        assert reference is not None
         branch = ColorBranch(self.width, layers, 9 + 3 * self.offset, self.color == "local", name="colour")
         weights = branch(reference, g1 if self.fusion else None).astype(jnp.float32)
         mixed = sum(weights[..., 3 * c : 3 * c + 3] * image[..., c, None] for c in range(3))

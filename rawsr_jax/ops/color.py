@@ -30,7 +30,7 @@ def namespace(values: Values) -> ModuleType:
 
 
 def settle(planes: list[Values]) -> list[Values]:
-    """Have XLA store these. It would otherwise compute them again for each use, or fuse them with a shuffle, unvectorised."""
+    """Have XLA store these. It would otherwise recompute them for each use, or fuse them with a slow shuffle."""
     return planes if namespace(planes[0]) is np else jax.lax.optimization_barrier(planes)
 
 

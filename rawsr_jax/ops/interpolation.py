@@ -58,7 +58,7 @@ def extension_weights(
 ) -> Array:
     """(h + 2d, w + 2d, h, w) weights that predict the samples in and around a window of a plane, to d = 2 reach + 1.
 
-    The estimate is linear, so padding a plane with these predictions makes the window's filter right at the borders too.
+    The estimate is linear, so padding a plane with these predictions makes the filter right at the borders too.
     """
     depth = 2 * reach + 1
     rows, columns = (min(length, 2 * depth - 1) for length in shape[:2])

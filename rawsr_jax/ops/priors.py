@@ -10,7 +10,7 @@ from rawsr_jax.ops.bayes import Prior, Sampling
 
 def markov_prior(correlation: ArrayLike = 0.98) -> Prior:
     """The paper's Markov model, r(d) = c^d along each axis."""
-    return lambda dy, dx: (correlation ** (jnp.abs(dy) + jnp.abs(dx)))[..., None, None]
+    return lambda dy, dx: jnp.power(correlation, jnp.abs(dy) + jnp.abs(dx))[..., None, None]
 
 
 def gaussian_prior(width: ArrayLike = 2.646, floor: ArrayLike = 0.2) -> Prior:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import file_digest
-from rawsr_jax.io.writers import read_stamp
+from rawsr_jax.io.results import camera_jpegs, read_stamp
 from rawsr_jax.photo.naming import Job
 
 Progress = Callable[[float], None]
@@ -28,8 +28,9 @@ class Work(NamedTuple):
 class Operation(Protocol):
     """What a command does to each file."""
 
-    settings: str
-    """All that decides a result, apart from the files that `reads` names."""
+    @property
+    def settings(self) -> str:
+        """All that decides a result, apart from the files that `reads` names."""
 
     def reads(self, job: Job) -> list[Path]:
         """Every file that the result depends on."""
@@ -78,7 +79,9 @@ class _Batch:
             report,
             progress,
         )
-        self.inputs = {_identity(path) for job in jobs for path in operation.reads(job) if path.exists()}
+        # A camera's JPEG is guarded even in a run that does not read it.
+        guarded = (path for job in jobs for path in (*operation.reads(job), *camera_jpegs(job.source)))
+        self.inputs = {_identity(path) for path in guarded if path.exists()}
         self.interrupted, self.full = threading.Event(), threading.Event()
 
     def run(self) -> list[Outcome]:

@@ -12,7 +12,7 @@ from rawsr_jax.errors import InputError
 from rawsr_jax.io.dng import write_simulated_dng
 from rawsr_jax.io.files import whole_or_absent
 from rawsr_jax.io.images import read_image, to_float, to_integer
-from rawsr_jax.io.writers import read_stamp
+from rawsr_jax.io.results import read_stamp
 from rawsr_jax.photo import compare
 from rawsr_jax.photo.photograph import Photograph
 from rawsr_jax.photo.upscaling import upscale_files

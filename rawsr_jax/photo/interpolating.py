@@ -95,7 +95,7 @@ class Interpolating:
 
 
 def _colors(picture: Picture) -> np.ndarray:
-    """Under full transparency lies any colour at all. The nearest visible one replaces it, so that it cannot bleed out."""
+    """Any colour may lie under full transparency. The nearest visible one replaces it, so that none bleeds out."""
     if not picture.alpha:
         return picture.pixels
     colors, hidden = picture.pixels[..., :-1], picture.pixels[..., -1] == 0

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from rawsr_jax.errors import UsageError
 from rawsr_jax.io.files import IMAGE_SUFFIXES, find_files, sidecars
-from rawsr_jax.io.writers import EXTENSIONS, read_stamp
+from rawsr_jax.io.results import read_stamp
+from rawsr_jax.io.writers import EXTENSIONS
 
 
 class Job(NamedTuple):

@@ -12,10 +12,10 @@ import numpy as np
 from rawsr_jax.errors import UsageError
 from rawsr_jax.frame import Box
 from rawsr_jax.io import dng
-from rawsr_jax.io.files import RAW_SUFFIXES, sidecars, whole_or_absent
+from rawsr_jax.io.files import RAW_SUFFIXES, whole_or_absent
 from rawsr_jax.io.metadata import Metadata, xmp_sidecar
 from rawsr_jax.io.profiles import COLOR_SPACES, SRGB
-from rawsr_jax.io.references import JPEG_SUFFIXES
+from rawsr_jax.io.results import camera_jpegs
 from rawsr_jax.io.writers import Canvas, check_fits, write_image
 from rawsr_jax.models import Weights, load_weights
 from rawsr_jax.photo import compare
@@ -129,7 +129,7 @@ class Upscaling:
         return jobs
 
     def reads(self, job: Job) -> list[Path]:
-        beside = sidecars(job.source, JPEG_SUFFIXES) if self.options.reference == "auto" else []
+        beside = camera_jpegs(job.source) if self.options.reference == "auto" else []
         named = [self.options.reference_file] if self.options.reference_file else []
         return [job.source, *beside, *named, *xmp_sidecar(job.source)]
 

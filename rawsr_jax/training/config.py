@@ -27,6 +27,7 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
 
     config.loss = "rms"  # or "l1"
     config.border = 0  # output pixels that the loss leaves out
+    config.grid_penalty = 1.0  # on the part of the error that repeats with the mosaic
     config.optimizer = "muon"  # or "adam"
     config.learning_rate = 2e-3
     config.schedule = "linear"  # warm-up, then down to zero; or "paper"
@@ -46,7 +47,7 @@ def paper_config(model: str = "dual", **settings: object) -> ConfigDict:
     config = default_config(model, **settings)
     config.update(dataset="blind", conditions="", vary_scenes=False, crop=256, batch_size=6, steps=80_000)
     config.update(loss="l1", optimizer="adam", learning_rate=2e-4, schedule="paper", weight_decay=0.0, average=0.0)
-    config.validation_size = 16
+    config.update(grid_penalty=0.0, validation_size=16)
     return config
 
 

@@ -39,7 +39,7 @@ def batches(source: Source, config: ConfigDict, first_step: int) -> Iterator[Bat
     indices, size, tries = share[jax.process_index()], scene_size(config), 2 if config.vary_scenes else 1
 
     def load(step: int) -> Batch:
-        rngs = (np.random.default_rng([config.seed, step, index]) for index in indices.ravel())
+        rngs = (np.random.default_rng([config.seed, step, index]) for index in indices.ravel().tolist())
         scenes = _stack([source.example(rng, size, tries=tries) for rng in rngs])
         return Batch(jax.tree.map(lambda x: x.reshape(*indices.shape, *x.shape[1:]), scenes), indices)
 

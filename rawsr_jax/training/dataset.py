@@ -1,5 +1,6 @@
 """The format of a built data set, and reading one. `tfds_builder` writes them."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ import tensorflow_datasets as tfds
 
 from rawsr_jax import ops
 from rawsr_jax.errors import InputError, MissingDataset
-from rawsr_jax.training.sources import Scene, Source
+from rawsr_jax.training.sources import CACHE_BYTES, Scene, Source
 
 FORMAT_VERSION = 1
 NAME = "raw_sr"
@@ -33,7 +34,7 @@ class Triple(NamedTuple):
 
 
 def features() -> tfds.features.FeaturesDict:
-    """One set for both splits, as TFDS requires. An array that an example does not have is empty."""
+    """One set for both splits, as TFDS requires. An array that an example does not have is one black pixel."""
 
     def array(dtype: type, *channels: int) -> tfds.features.Tensor:
         return tfds.features.Tensor(shape=(None, None, *channels), dtype=dtype, encoding="bytes")
@@ -62,7 +63,7 @@ def to_record(name: str, camera: ops.Camera, look: ops.Look | None, **arrays: np
         if key not in record:
             value = arrays.get(key)
             record[key] = (
-                np.zeros([n or 0 for n in feature.shape], feature.np_dtype) if value is None else np.asarray(value)
+                np.zeros([n or 1 for n in feature.shape], feature.np_dtype) if value is None else np.asarray(value)
             )
     return record
 
@@ -101,6 +102,7 @@ def dataset_source(name: str, data_dir: str, size: int) -> Source:
     if manifest["options"]["tile"] < size:
         raise InputError(f"config.crop needs tiles of {size}, and this data set's are {manifest['options']['tile']}")
 
+    @functools.lru_cache(CACHE_BYTES // (12 * manifest["options"]["tile"] ** 2))
     def read(index: int) -> Scene:
         record = records[index]
         look = _look(record)
@@ -132,7 +134,7 @@ def _camera(record: Mapping[str, Any]) -> ops.Camera:
 
 
 def _look(record: Mapping[str, Any]) -> ops.Look | None:
-    if not record["look"].size:
+    if record["look"].size == 1:
         return None
     parts = np.split(record["look"][0], np.cumsum([np.prod(shape) for shape in _LOOK_SHAPES])[:-1])
     return ops.Look(*(part.reshape(shape) for part, shape in zip(parts, _LOOK_SHAPES)))

@@ -51,8 +51,8 @@ class Run:
     def __init__(self, config: ConfigDict, workdir: Path) -> None:
         check_config(config)
         self.model = build_model(config.model, config.settings.to_dict())
-        if config.crop % self.model.stride or config.crop < 32:
-            raise InputError(f"config.crop must be a multiple of {self.model.stride}, and at least 32")
+        if config.crop % (multiple := max(self.model.stride, 4)) or config.crop < 32:
+            raise InputError(f"config.crop must be a multiple of {multiple}, and at least 32")
         self.source = data.open_source(config, say)
         self.config, self.workdir = copy.deepcopy(config), workdir
         self.config.conditions = config.conditions or self.source.conditions
@@ -146,9 +146,7 @@ class Run:
             self.board.add_scalar("validation_psnr", psnr, int(state.step))
             with whole_or_absent(self.workdir / WEIGHTS_NAME) as partial:
                 partial.write_bytes(weights.to_bytes())
-            say(
-                f"step {state.step}: validation PSNR {psnr:.2f} dB (sRGB, mean of crops); wrote {self.workdir / WEIGHTS_NAME}"
-            )
+            say(f"step {state.step}: validation PSNR {psnr:.2f} dB on sRGB crops; wrote {self.workdir / WEIGHTS_NAME}")
         return weights
 
 

@@ -16,7 +16,7 @@ from rawsr_jax.io.files import IMAGE_SUFFIXES, file_digest, find_files
 from rawsr_jax.io.images import read_image, to_integer
 from rawsr_jax.training.scenes import procedural_scene
 
-_CACHE_BYTES = 2**32
+CACHE_BYTES = 2**32
 _HELD_OUT_SHARE = 32  # one scene in so many
 
 
@@ -98,7 +98,7 @@ def photo_source(folder: Path, size: int, report: Callable[[str], None]) -> Sour
                     continue
                 paths.append(path)
                 held += result.nbytes
-                if held <= _CACHE_BYTES:
+                if held <= CACHE_BYTES:
                     kept[path] = result
     if not paths:
         raise InputError(f"{folder} has no usable JPEG, PNG, TIFF or WebP photograph; for raws, build a data set")

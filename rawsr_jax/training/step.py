@@ -1,7 +1,7 @@
 """The training step: one pmap, with the degradation inside it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -65,7 +65,10 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
         examples = jax.vmap(lambda key, scene: make_example(key, scene, model, config))(keys[:, 0], batch.scenes)
         trust = jax.vmap(lambda key: jax.random.uniform(key, (1,), minval=0.2))(keys[:, 1])
         errors, probe_loss = _errors(model, {"params": params, **state.constants}, examples, config.border, trust)
-        losses = jnp.abs(errors).mean(1) if config.loss == "l1" else jnp.sqrt((errors**2).mean(1) + 1e-5)
+        flat = errors.reshape(len(errors), -1)
+        losses = jnp.abs(flat).mean(1) if config.loss == "l1" else jnp.sqrt((flat**2).mean(1) + 1e-5)
+        if config.grid_penalty:
+            losses += config.grid_penalty * _grid(errors)
         return jnp.sum((losses + _PROBE_WEIGHT * probe_loss) * (batch.index < config.batch_size)) / config.batch_size
 
     def step(state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
@@ -97,24 +100,31 @@ def build_validation(model: Upscaler, config: ConfigDict) -> Callable[[Any, Scen
     return validate
 
 
+def _grid(errors: Array) -> Array:
+    """(B,) size of the part of each error that repeats every 8 pixels. The eye finds it long before PSNR does."""
+    batch, _, height, width, _ = errors.shape
+    pattern = errors.reshape(batch, 3, height // 2, 2, width // 2, 32).mean(2).mean(3).reshape(batch, 3, -1)
+    return jnp.sqrt(pattern.var(2).mean(1) + 1e-8)
+
+
 def _errors(
     model: Upscaler, variables: Any, examples: Example, border: int, trust: Array | float, leak: float = 0.25
 ) -> tuple[Array, Array | float]:
-    """(B, N) errors in sRGB, and the (B,) negative log-likelihood of the model's blur estimate.
+    """(B, 3, h, w, 16) errors in sRGB, and the (B,) negative log-likelihood of the model's blur estimate.
 
     The model is told a blur between the true one and its estimate, by `trust`: an estimate from a whole photograph errs
     in the same ways as one from a crop, but by less.
     """
     shot, probe_loss = examples.shot, 0.0
     if model.estimates_blur:
-        estimate, precision = model.apply(variables, shot, method="probe")
+        estimate, precision = cast(tuple[Array, Array], model.apply(variables, shot, method="probe"))
         probe_loss = (precision * ((estimate - shot.blur) ** 2).mean(-1) - jnp.log(precision) + 5) / 2
         shot = shot._replace(blur=shot.blur + trust * (jax.lax.stop_gradient(estimate) - shot.blur))
-    output = model.apply(variables, shot)
+    output = cast(Array, model.apply(variables, shot))
 
     def as_scored(image: Array, matrix: Array) -> list[Array]:
         inner = slice(border // 4, -border // 4 or None)
-        planes = ops.settle([plane[inner, inner].ravel() for plane in ops.rgb_to_planes(image)])
+        planes = ops.settle([plane[inner, inner] for plane in ops.rgb_to_planes(image)])
         if not model.linear_output:
             return planes if leak else [jnp.clip(plane, 0, 1) for plane in planes]
         # Clipping leaks, so that what a DNG keeps beyond white and outside sRGB is learned too.
@@ -122,4 +132,4 @@ def _errors(
         return [ops.linear_to_srgb(leak * p + (1 - leak) * jnp.clip(p, 0, 1)) for p in planes]
 
     ours, truth = (jax.vmap(as_scored)(image, examples.matrix) for image in (output, examples.target))
-    return jnp.concatenate([a - b for a, b in zip(ours, truth)], 1), probe_loss
+    return jnp.stack([a - b for a, b in zip(ours, truth)], 1), probe_loss

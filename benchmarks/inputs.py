@@ -1,0 +1,46 @@
+"""Inputs of any size for timing, made from the built-in procedural scenes."""
+
+import functools
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rawsr_jax import ops
+from rawsr_jax.io.dng import write_simulated_dng
+from rawsr_jax.training.scenes import procedural_scene
+
+_SIDE = 400
+_MATRIX = np.array([[1.7, -0.6, -0.1], [-0.2, 1.6, -0.4], [0.0, -0.5, 1.5]])
+_GAINS = np.array([2.0, 1.0, 1.5])
+
+
+@functools.cache
+def _scenes() -> np.ndarray:
+    return np.stack([procedural_scene(np.random.default_rng(seed), _SIDE) for seed in range(8)])
+
+
+def _patchwork(pieces: np.ndarray, megapixels: float, seed: int) -> np.ndarray:
+    height = round((megapixels * 1e6 / 1.5) ** 0.5 / 4) * 4
+    width = height * 3 // 2
+    choices = np.random.default_rng(seed).integers(len(pieces), size=(-(-height // _SIDE), -(-width // _SIDE)))
+    return np.concatenate([np.concatenate(pieces[row], 1)[:, :width] for row in choices])[:height]
+
+
+def photograph(megapixels: float, seed: int = 0) -> np.ndarray:
+    """(H, W, 3) uint8 sRGB, in the proportion 3:2."""
+    return _patchwork(_scenes(), megapixels, seed)
+
+
+def write_raw(path: Path, megapixels: float, seed: int = 0) -> Path:
+    """A Bayer DNG of `photograph`, with noise and a brightened preview."""
+    sensed = ops.srgb_to_linear(_scenes() / 255) @ np.linalg.inv(_MATRIX).T / _GAINS
+    mosaics = np.where(np.asarray(ops.bayer_masks(_SIDE, _SIDE)), sensed, 0).sum(-1)
+    mosaics += np.random.default_rng(seed).normal(size=mosaics.shape) * np.sqrt(5e-5 * mosaics + 1e-7)
+    picture = photograph(megapixels, seed)
+    zoom = min(1620 / picture.shape[1], 1)
+    preview = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    mosaic = _patchwork(mosaics.astype(np.float32), megapixels, seed)
+    write_simulated_dng(path, mosaic, _MATRIX, _GAINS, (255 * (preview / 255) ** 0.85).astype(np.uint8))
+    return path

@@ -1,0 +1,133 @@
+"""Timings inside one process. `benchmarks.speed` starts this: python -m benchmarks.stages NAME ARGUMENT..."""
+
+import contextlib
+import json
+import sys
+import time
+import timeit
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+_found: dict[str, float] = {}
+
+
+@contextlib.contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Record the seconds that the block takes."""
+    start = time.perf_counter()
+    yield
+    _found[name] = time.perf_counter() - start
+
+
+def best_of(count: int, function: Callable[[], object]) -> float:
+    """The least seconds of `count` calls."""
+    return min(timeit.repeat(function, number=1, repeat=count))
+
+
+def convolution() -> None:
+    """What XLA makes of this machine: 3x3 convolutions of 64 channels in float32."""
+    import jax
+    import numpy as np
+
+    from rawsr_jax import ops
+
+    x, weights = jax.device_put((np.ones((1, 136, 136, 64), np.float32), np.full((3, 3, 64, 64), 1e-3, np.float32)))
+    twice = jax.jit(lambda x, weights: ops.convolve_packed(ops.convolve_packed(x, weights), weights))
+    _found["GFLOP/s"] = (
+        2 * 9 * 64**2 * (134**2 + 132**2) / best_of(40, lambda: twice(x, weights).block_until_ready()) / 1e9
+    )
+
+
+def upscale(path: str, model: str, output: str) -> None:
+    """The command's stages one after another, with its process settings and without its overlap."""
+    with stage("import"):
+        from rawsr_jax import terminal
+
+        terminal.set_up_process()
+        from rawsr_jax.frame import Box
+        from rawsr_jax.io.files import whole_or_absent
+        from rawsr_jax.io.raws import read_raw
+        from rawsr_jax.io.writers import Canvas, write_image
+        from rawsr_jax.photo.photograph import Photograph
+        from rawsr_jax.photo.upscaling import open_model
+    with stage("read"):
+        read_raw(Path(path))
+    with stage("look and measure"):
+        photograph = Photograph(Path(path), open_model(model))
+    _found["look and measure"] -= _found["read"]
+    with stage("first tile"):
+        enlarger = photograph.enlarger(photograph.finish(photograph.space, "uint16"))
+        enlarger.pixels(Box(0, 0, 1, 1))
+    with stage("tiles"):
+        pixels = enlarger.pixels()
+    with stage("write"), whole_or_absent(Path(output)) as partial:
+        write_image(partial, "tiff", Canvas(pixels.shape, "uint16"), [pixels])  # type: ignore[arg-type]
+    _found["GFLOP"] = _convolution_flops(photograph.weights) * pixels.size / 12 / 1e9
+
+
+def _convolution_flops(weights: Any) -> float:
+    """For each raw pixel, halos apart."""
+    import jax
+
+    from rawsr_jax import ops
+
+    if weights is None:
+        return 2 * jax.eval_shape(lambda: ops.sensor_filters(ops.sensor_sampling(((0, 1), (1, 2)), 3))).size / 4
+    from rawsr_jax.models.base import blank_shot
+
+    shot = blank_shot(256)._replace(reference=None)
+    cost: Any = jax.jit(weights.model.apply).lower(weights.variables, shot).cost_analysis()
+    return cost["flops"] / 256**2
+
+
+def call(path: str, model: str) -> None:
+    """`rawsr_jax.upscale`, first in a new process and then again."""
+    with stage("cold"):
+        import rawsr_jax
+
+        rawsr_jax.upscale(path, model=model)
+    with stage("warm"):
+        rawsr_jax.upscale(path, model=model)
+
+
+def interpolate(megapixels: str) -> None:
+    """`rawsr_jax.interpolate` and Pillow's Lanczos on one RGB image."""
+    from PIL import Image
+
+    import rawsr_jax
+    from benchmarks.inputs import photograph
+
+    pixels = photograph(float(megapixels))
+    image = Image.fromarray(pixels)
+    with stage("cold"):
+        rawsr_jax.interpolate(pixels)
+    _found["warm"] = best_of(3, lambda: rawsr_jax.interpolate(pixels))
+    _found["Pillow"] = best_of(3, lambda: image.resize((2 * image.width, 2 * image.height), Image.Resampling.LANCZOS))
+
+
+def train(name: str, steps: str) -> None:
+    """One step of `configs/NAME.py`, on procedural scenes."""
+    import importlib
+
+    import jax
+    import numpy as np
+
+    from rawsr_jax.models import build_model
+    from rawsr_jax.training import data, step
+
+    config = importlib.import_module(f"configs.{name}").get_config()
+    config.update(dataset="", conditions=config.conditions or "blind")
+    model, zeros = build_model(config.model, config.settings.to_dict()), np.zeros(jax.local_device_count(), np.float32)
+    batch = next(data.batches(data.open_source(config, print), config, 0))
+    with stage("compile"):
+        state = jax.device_get(jax.jit(lambda: step.initial_state(model, config))())
+        compiled = step.build_step(model, config).lower(state, batch, zeros, zeros).compile()  # type: ignore[attr-defined]
+    _found["step"] = best_of(int(steps), lambda: jax.block_until_ready(compiled(state, batch, zeros, zeros)))
+    _found["GFLOP"] = compiled.cost_analysis()["flops"] * jax.local_device_count() / 1e9
+
+
+if __name__ == "__main__":
+    functions: list[Callable[..., None]] = [convolution, upscale, call, interpolate, train]
+    next(function for function in functions if function.__name__ == sys.argv[1])(*sys.argv[2:])
+    print(json.dumps(_found))

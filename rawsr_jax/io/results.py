@@ -1,0 +1,30 @@
+"""Telling earlier results from the user's own files."""
+
+import contextlib
+import struct
+from pathlib import Path
+
+import tifffile
+from PIL import Image
+from PIL.ExifTags import Base
+
+from rawsr_jax.io import xmp
+from rawsr_jax.io.files import JPEG_SUFFIXES, sidecars
+
+
+def read_stamp(path: Path) -> str | None:
+    """The hash of source and settings in one of our results; None for any other file."""
+    with contextlib.suppress(OSError, ValueError, IndexError, struct.error):
+        if path.suffix.lower() in (".tif", ".tiff", ".dng"):
+            with tifffile.TiffFile(path) as tiff:
+                packet = tiff.pages.first.tags.valueof(Base.XMLPacket)
+        else:
+            with Image.open(path) as image:
+                packet = image.info.get("xmp")
+        return xmp.stamp_in(packet) if isinstance(packet, bytes) else None
+    return None
+
+
+def camera_jpegs(path: Path) -> list[Path]:
+    """The JPEGs of the same name beside a file, less any that is a result."""
+    return [jpeg for jpeg in sidecars(path, JPEG_SUFFIXES) if read_stamp(jpeg) is None]

@@ -1,0 +1,34 @@
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Many tests compile the same programs, in this process and in the commands that they start.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / "rawsr-jax-tests"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["JAX_PLATFORMS"] = "cpu"
+settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture
+def rawsr(tmp_path):
+    """Run the installed command in the test's folder."""
+
+    def run(*arguments, **options):
+        command = [Path(sys.executable).with_name("rawsr"), *map(str, arguments)]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run

@@ -1,0 +1,103 @@
+import dataclasses
+
+import fixtures as fx
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from rawsr_jax import InputError, ops, upscale
+from rawsr_jax.engine.tiles import Enlarger
+from rawsr_jax.frame import Box
+from rawsr_jax.io.profiles import SRGB
+from rawsr_jax.models import load_weights
+from rawsr_jax.photo.photograph import Photograph
+
+TRUTH = fx.scene(384, 512)
+
+
+@pytest.fixture
+def raw(tmp_path):
+    return fx.write_dng(tmp_path / "a.dng", fx.captured(TRUTH), fx.CELLS["GRBG"], preview=fx.styled(fx.halved(TRUTH)))
+
+
+def test_each_engine_beats_the_one_below(raw):
+    ahd = Image.fromarray(fx.as_uint8(fx.libraw(raw))).resize((512, 384), Image.LANCZOS)
+    bayes, fast = (fx.psnr(upscale(raw, model=model, reference="none"), TRUTH) for model in ("bayes", "fast"))
+    assert bayes > fx.psnr(np.asarray(ahd), TRUTH) + 0.5
+    assert fast > bayes + 1.5
+
+
+@pytest.mark.parametrize("model", ["fast", "bayes"])
+def test_tiles_equal_the_whole_image(raw, model):
+    photograph = Photograph(raw, None if model == "bayes" else load_weights(model))
+    finish = photograph.finish(SRGB, "uint16")
+    small = Enlarger(photograph.raw.frame, photograph.measured, photograph.weights, finish, tile=100).pixels()
+    assert np.abs(small.astype(int) - photograph.enlarger(finish).pixels()).max() <= 2
+
+
+def test_a_crop_has_the_full_runs_pixels(tmp_path):
+    path = fx.write_dng(tmp_path / "a.dng", fx.sensed(fx.scene(430, 450)), fx.CELLS["BGGR"], preview=fx.scene(215, 225))
+    np.testing.assert_array_equal(upscale(path, crop=(391, 377, 59, 40)), upscale(path)[754:834, 782:])
+    with pytest.raises(InputError, match="outside the picture"):
+        upscale(path, crop=(391, 377, 60, 40))
+
+
+def test_strength_runs_from_bayes_to_the_network(raw):
+    none, half, full = (upscale(raw, strength=strength).astype(float) for strength in (0, 0.5, 1))
+    np.testing.assert_array_equal(none, upscale(raw, model="bayes"))
+    assert np.abs(half - (none + full) / 2).max() <= 2 < np.abs(full - none).mean()
+
+
+@pytest.mark.parametrize("model", ["fast", "bayes"])
+def test_a_flat_field_has_no_grid_tint_or_border(tmp_path, model):
+    sky = np.broadcast_to([0.4, 0.55, 0.8], (61, 83, 3))
+    result = upscale(fx.write_dng(tmp_path / "a.dng", fx.sensed(sky)), model=model) / 257
+    assert np.ptp(result, axis=(0, 1)).max() < 0.05
+    np.testing.assert_allclose(result.mean((0, 1)), sky[0, 0] * 255, atol=0.1)
+
+
+def test_a_noisy_smooth_sky_has_no_grid_or_banding(tmp_path):
+    sky = np.linspace([0.3, 0.45, 0.7], [0.36, 0.5, 0.73], 400)[:, None].repeat(400, 1)
+    values = fx.sensed(sky) + np.random.default_rng(0).normal(size=sky.shape) * np.sqrt(2e-4 * fx.sensed(sky))
+    error = upscale(fx.write_dng(tmp_path / "a.dng", values)) / 257 - 255 * sky.repeat(2, 0).repeat(2, 1)
+    assert np.ptp(error.reshape(100, 8, 100, 8, 3).mean((0, 2)), axis=(0, 1)).max() < 0.5
+    assert np.abs(error.mean(1)).max() < 0.6
+
+
+@pytest.mark.parametrize("model", ["fast", "bayes"])
+def test_bayes_and_fast_adapt_to_noise(tmp_path, model):
+    values = fx.captured(TRUTH)
+    values = values + np.random.default_rng(0).normal(size=values.shape) * np.sqrt(3e-3 * values + 1e-5)
+
+    def score(*tags):
+        return fx.psnr(upscale(fx.write_dng(tmp_path / "a.dng", values, tags=tags), model=model), TRUTH)
+
+    told, misled = score((51041, "d", 2, (3e-3, 1e-5))), score((51041, "d", 2, (1e-6, 1e-9)))
+    assert score() > told - 0.15 > misled + 0.5
+
+
+def test_hot_pixels_go_and_stars_stay(tmp_path):
+    stars = np.zeros((128, 128, 3))
+    stars[41, 40] = 2.5
+    values = fx.halved(ndimage.gaussian_filter(stars, (0.9, 0.9, 0))) / fx.GAINS + 0.004
+    values[44, 44] = values[50, 21] = 0.8
+    result = upscale(fx.write_dng(tmp_path / "a.dng", values)) / 65535
+    assert result[38:45, 37:44].max((0, 1)).min() > 0.4
+    assert result[70:].max() < 0.15
+
+
+def test_a_value_that_is_not_finite_is_an_error(raw):
+    weights = load_weights("fast")
+    broken = dataclasses.replace(weights, variables=jax.tree.map(lambda x: x * np.nan, weights.variables))
+    photograph = Photograph(raw, broken)
+    with pytest.raises(InputError, match="not finite"):
+        photograph.enlarger(photograph.finish(SRGB, "uint16")).pixels(Box(0, 0, 8, 8))
+
+
+def test_a_drawn_look_keeps_the_order_of_greys():
+    ramp = np.linspace(0, 0.95, 50)[None, :, None].repeat(3, -1)
+    look = jax.device_get(ops.draw_look(jax.random.key(1)))
+    styled = ops.apply_look_to_image(ramp, look._replace(grid=0 * look.grid))[0].mean(-1)
+    assert (np.diff(styled) > 0).all() and np.abs(styled - ramp[0, :, 0]).max() > 0.005

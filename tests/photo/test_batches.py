@@ -1,0 +1,185 @@
+import errno
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import fixtures as fx
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from rawsr_jax import upscale_files
+from rawsr_jax.engine import program
+from rawsr_jax.io import writers
+
+VALUES = fx.captured(fx.scene())
+
+
+def names(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def run(*arguments, **options):
+    return upscale_files(*arguments, model="bayes", **options)
+
+
+@pytest.fixture
+def raw(tmp_path):
+    return fx.write_dng(tmp_path / "card" / "a.dng", VALUES)
+
+
+def test_a_whole_card(raw, rawsr, tmp_path):
+    card = raw.parent
+    fx.write_dng(card / "100" / "a.DNG", VALUES[::-1])
+    shutil.copy(raw, card / "100" / "a.nef")
+    for junk in ("._a.dng", "clip.mov", "notes.txt", "bad [b].cr2"):
+        (card / junk).write_bytes(b"junk" * 999)
+    fx.save(card / "a.jpg", fx.halved(fx.scene()))
+    run(raw, format="dng")
+
+    first = rawsr("upscale", "card", "-o", "out", "--model", "bayes")
+    assert names(tmp_path / "out") == ["100/a_DNG_2x.tif", "100/a_nef_2x.tif", "a_2x.tif"]
+    lines = first.stderr.splitlines()
+    assert (first.returncode, first.stdout, len(lines), lines[-1]) == (1, "", 5, "3 done, 0 skipped, 1 failed")
+    assert lines[3].startswith("error: card/bad [b].cr2: LibRaw does not know it")
+    assert [o.status for o in run(card, tmp_path / "out")] == ["skipped"] * 3 + ["failed"]
+
+
+def test_a_result_of_other_settings_or_sources_is_kept_until_overwrite(raw):
+    result = run(raw)[0].destination
+    before = result.read_bytes()
+    assert str(raw.parent).encode() not in before
+    assert "--overwrite" in run(raw, color_space="p3")[0].message
+    fx.save(raw.with_suffix(".jpg"), fx.styled(fx.halved(fx.scene())))
+    assert "--overwrite" in run(raw)[0].message and result.read_bytes() == before
+    assert run(raw, overwrite=True)[0].status == "done" and result.read_bytes() != before
+
+
+@pytest.mark.parametrize("format", ["jpeg", "png", "dng"])
+def test_every_format_is_skipped_when_done(raw, format):
+    assert [run(raw.parent, format=format, strip_metadata=True)[0].status for _ in range(2)] == ["done", "skipped"]
+
+
+@pytest.mark.parametrize(
+    "name, options", [("a.dng", {}), ("a.jpg", {}), ("a.jpg", {"reference": "none"}), ("link.dng", {})]
+)
+def test_an_input_is_never_overwritten(raw, name, options):
+    fx.save(raw.with_suffix(".jpg"), fx.halved(fx.scene()))
+    os.link(raw, raw.with_name("link.dng"))
+    before = raw.with_name(name).read_bytes()
+    assert "never overwritten" in run(raw, raw.with_name(name), overwrite=True, **options)[0].message
+    assert raw.with_name(name).read_bytes() == before
+
+
+def test_one_name_in_two_named_folders_gives_two_results(tmp_path):
+    inputs = [fx.write_dng(tmp_path / day / "a.dng", VALUES).parent for day in ("mon", "tue")]
+    run(inputs, tmp_path / "out")
+    assert names(tmp_path / "out") == ["mon/a_2x.tif", "tue/a_2x.tif"]
+
+
+def test_one_compilation_serves_all_sizes_orders_and_orientations(tmp_path):
+    for number, (order, cell) in enumerate(fx.CELLS.items()):
+        fx.write_dng(tmp_path / f"{order}.dng", VALUES[number * 7 :, number:], cell, orientation=1 + 2 * number)
+    program.render_tile.clear_cache()
+    assert {outcome.status for outcome in run(tmp_path)} == {"done"}
+    assert program.render_tile._cache_size() == 1
+
+
+def test_crop_and_compare_have_names_of_their_own(raw):
+    assert run(raw, crop=(10, 20, 100, 70), compare=True)[0].status == "done"
+    assert names(raw.parent) == ["a.dng", "a_2x_crop_10_20_100_70.tif", "a_2x_crop_10_20_100_70_tiff_compare.png"]
+    sheet, result = (
+        np.asarray(Image.open(raw.with_name(names(raw.parent)[2]))),
+        tifffile.imread(raw.with_name(names(raw.parent)[1])),
+    )
+    assert 25 < fx.psnr(sheet[-140:, :200], result) < 45 and fx.psnr(sheet[-140:, -200:], result) > 55
+
+
+def test_too_little_space_stops_the_batch_before_writing(raw, monkeypatch):
+    shutil.copy(raw, raw.with_name("b.dng"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(1, 1, 1000))
+    assert [outcome.status for outcome in run(raw.parent)] == ["failed", "not started"]
+    assert names(raw.parent) == ["a.dng", "b.dng"]
+
+
+def test_a_disk_that_fills_while_writing_leaves_nothing(raw, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(writers.os, "fsync", full)
+    assert run(raw)[0].message == "No space left on device" and names(raw.parent) == ["a.dng"]
+
+
+def test_a_write_that_the_system_refuses_gets_one_line(raw, rawsr):
+    result = rawsr(
+        "upscale", raw, "--model", "bayes", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999,) * 2)
+    )
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1) and names(raw.parent) == ["a.dng"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_kill_leaves_no_result_and_the_next_run_tidies_up(tmp_path, number):
+    raw = fx.write_dng(tmp_path / "a.dng", np.tile(VALUES, (20, 12, 1)))
+    before = raw.read_bytes()
+    process = subprocess.Popen([Path(sys.executable).with_name("rawsr"), "upscale", raw], stderr=subprocess.PIPE)
+    while not any(tmp_path.glob(".*.part")) and process.poll() is None:
+        time.sleep(0.01)
+    process.send_signal(number)
+    assert b"Traceback" not in process.communicate()[1] and process.returncode in (-9, 130)
+    assert not (tmp_path / "a_2x.tif").exists() and raw.read_bytes() == before
+    assert run(raw)[0].status == "done" and names(tmp_path) == ["a.dng", "a_2x.tif"]
+
+
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        ({"strength": 2}, "from 0 to 1"),
+        ({"crop": (0, 0, 0, 5)}, "X,Y,W,H"),
+        ({"output": "a.gif"}, "cannot write .gif"),
+        ({"output": "a.png", "format": "tiff"}, "contradicts"),
+        ({"format": "dng", "color_space": "p3"}, "no colour space"),
+        ({"reference": "missing.jpg"}, "no file missing.jpg"),
+    ],
+)
+def test_wrong_options_are_refused(raw, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        run(raw, **options)
+
+
+def test_exit_statuses(raw, rawsr, tmp_path):
+    assert rawsr("upscale", raw, "--crop", "1,2").returncode == 2
+    (tmp_path / "empty").mkdir()
+    missing = rawsr("upscale", "nothing.cr2", "empty")
+    assert (
+        missing.returncode == 1
+        and "nothing.cr2: No such file" in missing.stderr
+        and "empty: this folder" in missing.stderr
+    )
+    quiet = rawsr("upscale", raw, "-q", "-o", "b.jpg")
+    assert (quiet.returncode, quiet.stderr, Image.open(tmp_path / "b.jpg").size) == (0, "", (256, 192))
+
+
+def test_the_demo_shows_a_gain(rawsr, tmp_path):
+    result = rawsr("demo")
+    before, after = (float(line.split(": ")[1].split()[0]) for line in result.stderr.splitlines() if " dB" in line)
+    assert after > before + 2 and Image.open(tmp_path / "rawsr-demo" / "rawsr_demo_compare.png").width > 1100
+
+
+@pytest.mark.parametrize(
+    "module, absent",
+    [
+        ("cli", "jax"),
+        ("photo.upscaling", "optax orbax tensorflow_datasets tfds_builder"),
+        ("main", "rawpy tensorflow_datasets"),
+    ],
+)
+def test_imports_stay_apart(module, absent):
+    code = f"import sys, rawsr_jax.{module}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not set(absent.split()) & set(loaded)

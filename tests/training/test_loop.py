@@ -1,0 +1,149 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import fixtures as fx
+import jax
+import numpy as np
+import pytest
+from training.tiny import get_config
+
+from rawsr_jax import InputError, upscale
+from rawsr_jax.models import load_weights
+from rawsr_jax.training.config import paper_config
+from rawsr_jax.training.loop import WEIGHTS_NAME, train_and_evaluate
+from rawsr_jax.training.sources import Scene, Source, photo_source
+
+TINY = Path(__file__).with_name("tiny.py")
+STORED = Path(__file__).parent.parent / "stored"
+
+
+def start(workdir, *flags, config=TINY, devices=1, **environment):
+    command = [sys.executable, "-m", "rawsr_jax.main", f"--config={config}", f"--workdir={workdir}", *flags]
+    environment = {**os.environ, "JAX_NUM_CPU_DEVICES": str(devices), **environment}
+    return subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+
+
+def finish(process, status=0):
+    log = process.communicate(timeout=300)[1]
+    assert process.returncode == status and "Traceback" not in log, log
+    return log
+
+
+def parameters(workdir):
+    return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(load_weights(workdir / WEIGHTS_NAME).variables)])
+
+
+def quick():
+    """Without warm-up, so that a few steps move the weights far more than any tolerance here."""
+    return ["--config.schedule=paper", "--config.average=0"]
+
+
+def test_many_devices_and_hosts_equal_one(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        coordinator = f"--coordinator=127.0.0.1:{spare.getsockname()[1]}"
+    finish(start(tmp_path / "one", *quick()))
+    assert "batch of 6 is padded to 8" in finish(start(tmp_path / "four", *quick(), devices=4))
+    hosts = [start(tmp_path / "two", *quick(), coordinator, "--hosts=2", f"--host={n}", devices=2) for n in (0, 1)]
+    logs = [finish(host) for host in hosts]
+    assert "4 x cpu on 2 host(s)" in logs[0] and "step" not in logs[1]
+    for other in ("four", "two"):
+        np.testing.assert_allclose(parameters(tmp_path / other), parameters(tmp_path / "one"), atol=2e-5)
+        (tmp_path / other / WEIGHTS_NAME).unlink()
+    assert "ended at step 4" in finish(start(tmp_path / "two", *quick()))  # from the checkpoint, on other devices
+    np.testing.assert_allclose(parameters(tmp_path / "two"), parameters(tmp_path / "one"), atol=2e-5)
+    assert np.mean(parameters(tmp_path / "one") != 0) > 0.9
+
+
+def test_a_killed_and_resumed_run_equals_an_unbroken_one(tmp_path):
+    flags = ["--config.steps=150", "--config.checkpoint_every=30"]
+    process = start(tmp_path / "broken", *flags)
+    while not (tmp_path / "broken" / "checkpoints" / "30").exists() and process.poll() is None:
+        time.sleep(0.01)
+    process.kill()
+    finish(process, -9)
+    assert "Resuming from step 30" in finish(start(tmp_path / "broken", *flags))
+    finish(start(tmp_path / "whole", *flags))
+    np.testing.assert_array_equal(parameters(tmp_path / "broken"), parameters(tmp_path / "whole"))
+
+
+def test_smoke_trains_a_model_that_upscales(tmp_path, root):
+    log = finish(start(tmp_path, config=root / "configs" / "smoke.py"))
+    assert all(words in log for words in ("procedural scenes", "--config.photos", "Devices: 1", "expected time left"))
+    assert any((tmp_path / "tensorboard").iterdir())
+    assert load_weights(tmp_path / WEIGHTS_NAME).variables["params"]["out"]["kernel"].any()
+    raw = fx.write_dng(tmp_path / "a.dng", fx.captured(fx.scene()))
+    assert fx.psnr(upscale(raw, model=tmp_path / WEIGHTS_NAME), fx.scene()) > 23
+
+
+def test_with_no_data_set_the_papers_config_runs_a_labelled_trial(tmp_path, root):
+    flags = ["--config.settings.width=8"]
+    log = finish(start(tmp_path / "run", *flags, config=root / "configs" / "dual.py", TFDS_DATA_DIR=str(tmp_path)))
+    assert "python -m tfds_builder" in log and "TRIAL" in log and not (tmp_path / "run").exists()
+    assert load_weights(tmp_path / "run_trial" / WEIGHTS_NAME).training["steps"] == 20
+
+
+def test_the_clock_ends_a_run_and_the_loss_falls(tmp_path, capsys):
+    config = get_config()
+    config.update(steps=10**6, minutes=0.1, log_every=20, learning_rate=2e-2)
+    assert 20 < train_and_evaluate(config, tmp_path).training["steps"] < 10**6
+    losses = [float(line.split()[3][:-1]) for line in capsys.readouterr().err.splitlines() if " loss " in line]
+    assert losses[-1] < 0.7 * losses[0]
+    train_and_evaluate(config, tmp_path)
+    assert "This run ended" in capsys.readouterr().err
+
+
+def test_a_diverged_run_stops_without_a_checkpoint(tmp_path):
+    config = get_config()
+    config.learning_rate = 1e30
+    with pytest.raises(InputError, match="not finite"):
+        train_and_evaluate(config, tmp_path)
+    assert not (tmp_path / WEIGHTS_NAME).exists() and not any((tmp_path / "checkpoints").iterdir())
+
+
+def test_a_checkpoint_of_format_1_opens_and_refuses_other_settings_or_data(tmp_path):
+    shutil.copytree(STORED / "run_1" / "checkpoints", tmp_path / "checkpoints")
+    train_and_evaluate(get_config(), tmp_path)
+    np.testing.assert_array_equal(parameters(tmp_path), parameters(STORED / "run_1"))
+    fx.save(tmp_path / "a.png", fx.scene())
+    for change, cause in (({"seed": 1}, "seed was 0"), ({"photos": str(tmp_path)}, "data was")):
+        config = get_config()
+        config.update(change)
+        with pytest.raises(InputError, match=cause):
+            train_and_evaluate(config, tmp_path)
+
+
+@pytest.mark.parametrize("change, cause", [({"crop": 30}, "crop"), ({"loss": "l2"}, "loss"), ({"steps": 0}, "steps")])
+def test_a_wrong_config_is_refused(tmp_path, change, cause):
+    config = paper_config()
+    config.update(change)
+    with pytest.raises(InputError, match=f"config.{cause}"):
+        train_and_evaluate(config, tmp_path)
+
+
+def test_a_wrong_flag_gets_no_traceback(tmp_path):
+    assert "stepz" in finish(start(tmp_path, "--config.stepz=3"), 2)
+
+
+def test_bad_photographs_are_named_and_left_out(tmp_path):
+    fx.save(tmp_path / "good.jpg", fx.scene())
+    fx.save(tmp_path / "grey.png", fx.scene()[..., 0])
+    fx.save(tmp_path / "small.png", fx.scene(40, 40))
+    (tmp_path / "bad.jpg").write_bytes(b"junk")
+    lines = []
+    source = photo_source(tmp_path, 100, lines.append)
+    assert source.count == 2 and "bad.jpg" in lines[0] and "small.png" in lines[1]
+    assert source.read(1).pixels.shape == (192, 256, 3)
+
+
+def test_training_never_sees_the_held_out_scenes():
+    source = Source("", "", 64, lambda index: Scene(np.full((9, 9, 3), index)))
+    seen = [
+        {source.example(np.random.default_rng(n), 8, held_out=h).pixels[0, 0, 0] for n in range(600)}
+        for h in (False, True)
+    ]
+    assert seen == [set(range(62)), {62, 63}]

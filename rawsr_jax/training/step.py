@@ -109,14 +109,14 @@ def _grid(errors: Array) -> Array:
 
 def _errors(
     model: Upscaler, variables: Any, examples: Example, border: int, trust: Array | float, leak: float = 0.25
-) -> tuple[Array, Array | float]:
+) -> tuple[Array, Array]:
     """(B, 3, h, w, 16) errors in sRGB, and the (B,) negative log-likelihood of the model's blur estimate.
 
     The model is told a blur between the true one and its estimate, by `trust`: an estimate from a whole photograph errs
     in the same ways as one from a crop, but by less.
     """
-    shot, probe_loss = examples.shot, 0.0
-    if model.estimates_blur:
+    shot, probe_loss = examples.shot, jnp.zeros(())
+    if model.estimates_blur and shot.blur is not None:
         estimate, precision = cast(tuple[Array, Array], model.apply(variables, shot, method="probe"))
         probe_loss = (precision * ((estimate - shot.blur) ** 2).mean(-1) - jnp.log(precision) + 5) / 2
         shot = shot._replace(blur=shot.blur + trust * (jax.lax.stop_gradient(estimate) - shot.blur))

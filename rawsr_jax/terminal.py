@@ -69,6 +69,7 @@ def run_jobs(jobs: Sequence["Job"], operation: "Operation", overwrite: bool, qui
     from rawsr_jax.photo.batch import run_batch
 
     def report(outcome: "Outcome") -> None:
+        gc.set_threshold(2_000)  # start-up is over, and a long batch must not pile up garbage
         if outcome.status == "failed":
             say(f"error: {outcome.source}: {outcome.message}")
         elif not quiet and outcome.status != "not started":

@@ -4,6 +4,7 @@ Both pictures are blurred first, and the look has far too few numbers to hold de
 and halos stay out of the result.
 """
 
+import functools
 from typing import NamedTuple
 
 import cv2
@@ -13,6 +14,8 @@ from rawsr_jax import ops
 from rawsr_jax.engine.registration import Alignment
 
 _SIZE = 192  # samples along the longer side
+_SIGMA = 1.0  # of the blur, in those samples
+_BUSY = 0.04  # local contrast at which a sample counts half
 _LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 _GREY = 0.008  # chroma under which a picture is black and white
 _RIDGE = np.array([1e-6] + [1e-5] * 3 + [2e-5] * 6 + [2e-5] * 10 + [5e-5] * 6)
@@ -21,46 +24,42 @@ _LOCAL_RIDGE = np.array([1e-4, 3e-4, 3e-4, 1e-4, 1e-4])
 
 
 class Pairs(NamedTuple):
-    """The same places in both pictures, in linear light, each (h, w, ...)."""
+    """An overview and its reference on one grid, in linear light, each (H, W, ...)."""
 
     sensor: np.ndarray
     reference: np.ndarray
-    weight: np.ndarray  # zero where the reference has no data
-    clipped: np.ndarray  # near a saturated site
+    inside: np.ndarray  # where the reference has data
+    softness: float  # how much more blurred a small reference is, in pixels
+
+    def reduce(self, plane: np.ndarray, *, of_sensor: bool = True) -> np.ndarray:
+        """An (H, W) plane on the small grid that a look is fitted on. Both pictures come out equally soft."""
+        step = max(max(plane.shape) / _SIZE, 1)
+        size = [max(round(n / step), 1) for n in plane.shape[::-1]]
+        small = cv2.resize(np.asarray(plane, np.float32), size, interpolation=cv2.INTER_AREA)
+        return cv2.GaussianBlur(small, (0, 0), float(np.hypot(_SIGMA, of_sensor * self.softness / step)))
+
+    def clipped(self) -> np.ndarray:
+        """Where on the small grid a site nearby is saturated."""
+        return self.reduce(functools.reduce(np.maximum, _planes(self.sensor)) > 0.98) > 0.05
 
 
 def pair_up(overview: np.ndarray, alignment: Alignment, gamma: float | None) -> Pairs:
-    """Bring an overview and its reference, encoded with `gamma`, to the same small grid and the same softness."""
-    height, width = overview.shape[:2]
-    scale = alignment.scale(overview.shape)
-    linear = ops.decode(np.ascontiguousarray(alignment.reference), gamma)
+    """Resample a reference, which is encoded with `gamma`, to the overview."""
+    scale, linear = alignment.scale(overview.shape), ops.decode(np.ascontiguousarray(alignment.reference), gamma)
     if scale > 1:
         linear = cv2.resize(linear, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
-    linear, inside = alignment.resample(linear, overview.shape)
-    step = max(max(height, width) / _SIZE, 1)
-    sigma, coarseness = max(0.6 * step, 1.2), max(1 / scale**2 - 1, 0) / 4  # what a small reference already has
-
-    def reduce(image: np.ndarray, blur: float) -> np.ndarray:
-        blurred = cv2.GaussianBlur(image.astype(np.float32), (0, 0), blur)
-        return np.atleast_3d(cv2.resize(blurred, (round(width / step), round(height / step))))
-
-    wide = float(np.sqrt(sigma**2 + coarseness))
-    sensor, root = reduce(overview, wide), np.sqrt(np.maximum(overview.mean(-1), 0))
-    mean = reduce(root, wide)[..., 0]
-    # Blurring and a curve do not commute, and alignment is not exact: both matter least where the picture is calm.
-    busy = np.maximum(reduce(root**2, wide)[..., 0] - mean**2, 0) / (mean + 0.05) ** 2
-    weight = (reduce(inside, wide)[..., 0] > 0.97) / (1 + busy / 0.07**2)
-    return Pairs(sensor, reduce(linear, sigma), weight, reduce(overview.max(-1) > 0.98, wide)[..., 0] > 0.05)
+    return Pairs(overview, *alignment.resample(linear, overview.shape), max(1 / scale**2 - 1, 0) ** 0.5 / 2)
 
 
 def white_balance(pairs: Pairs, matrix: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """The gains that give the reference's greys, for a raw that states none; `gains` if nothing is well exposed."""
-    wanted = pairs.reference @ np.linalg.pinv(matrix).T
-    usable = (pairs.weight > 0) & ~pairs.clipped & (wanted.min(-1) > 0.01) & (wanted.max(-1) < 0.9)
-    usable &= pairs.sensor.min(-1) > 1e-4
+    sensor = np.dstack([pairs.reduce(plane) for plane in _planes(pairs.sensor)])
+    wanted = np.dstack([pairs.reduce(plane, of_sensor=False) for plane in _planes(pairs.reference)]) @ np.linalg.pinv(matrix).T
+    usable = (pairs.reduce(pairs.inside) > 0.97) & ~pairs.clipped() & (sensor.min(-1) > 1e-4)
+    usable &= (wanted.min(-1) > 0.01) & (wanted.max(-1) < 0.9)
     if not usable.any():
         return gains
-    wanted, ratios = np.log(wanted[usable]), np.log(wanted[usable] / pairs.sensor[usable])
+    wanted, ratios = np.log(wanted[usable]), np.log(wanted[usable] / sensor[usable])
     greyest = wanted.std(1) <= np.quantile(wanted.std(1), 0.3)
     found = np.exp(np.median((ratios - ratios.mean(1, keepdims=True))[greyest], 0))
     return found / found.min()
@@ -68,18 +67,24 @@ def white_balance(pairs: Pairs, matrix: np.ndarray, gains: np.ndarray) -> np.nda
 
 def fit_look(neutral: np.ndarray, pairs: Pairs, gamma: float | None) -> tuple[ops.Look, bool]:
     """The look that takes `neutral`, a rendering of `pairs.sensor`, to the reference; and whether it removes colour."""
-    target = ops.encode(pairs.reference, gamma).astype(float)
-    blown = neutral.min(-1) > 0.995
-    weight = pairs.weight * (blown | ~pairs.clipped)
+    shown = ops.encode(pairs.reference, gamma)
+    target, own = (np.dstack([pairs.reduce(p, of_sensor=i is neutral) for p in _planes(i)]).astype(float) for i in (shown, neutral))
+    light, shown_light, blown = neutral @ _LUMA, shown @ _LUMA, own.min(-1) > 0.995
+    # Alignment is not exact, and sharpening leaves halos: both matter least where the picture is calm.
+    busy = np.maximum(pairs.reduce(light**2) - pairs.reduce(light) ** 2, 0)
+    weight = (pairs.reduce(pairs.inside) > 0.97) * (blown | ~pairs.clipped()) / (1 + busy / _BUSY**2)
     weight = weight if weight.any() else np.ones_like(weight)
-    weight, seen = weight / weight.sum(), weight > 0
-    chroma, own_chroma = (np.quantile(np.ptp(image[seen], axis=-1), 0.995) for image in (target, neutral))
+    weight, seen = weight / weight.sum(dtype=float), weight > 0
+    chroma, own_chroma = (np.quantile(np.ptp(image[seen], axis=-1), 0.995) for image in (target, own))
     grey = bool(chroma < _GREY and (own_chroma > 4 * _GREY or chroma < 1e-4))
     target = np.where((blown | grey)[..., None], (target @ _LUMA)[..., None], target)
 
-    knots, bends = _fit_tone_curve(neutral[seen] @ _LUMA, target[seen] @ _LUMA)
-    toned = [ops.tone_curve(neutral[..., c].astype(float), knots, bends) for c in range(3)]
-    terms, local_terms = np.stack(ops.color_terms(toned), -1), np.stack(ops.local_terms(toned))
+    alike = cv2.GaussianBlur(light, (0, 0), pairs.softness + 0.01)
+    knots, bends = _fit_tone_curve(alike[pairs.inside][::3], shown_light[pairs.inside][::3])
+    # The terms are taken first and blurred after, as the reference was, so blurring biases nothing.
+    toned = [ops.tone_curve(plane, knots, bends) for plane in _planes(neutral)]
+    terms = np.dstack([pairs.reduce(term) for term in ops.color_terms(toned)]).astype(float)
+    local_terms = np.stack([pairs.reduce(term) for term in ops.local_terms(toned)]).astype(float)
     prior = np.zeros((3, terms.shape[-1]))
     prior[:, 0], prior[:, 1:4] = 0.5, _LUMA if grey else np.eye(3)
     rows, columns = ((np.arange(n) + 0.5) / n for n in weight.shape)
@@ -109,7 +114,7 @@ def _fit_tone_curve(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, n
     values = np.interp(nodes, x, y)
     slopes = np.diff(values) / np.diff(nodes)
     onward = max(slopes[-2:].mean(), 0.5 * values[-1] / nodes[-1])
-    return nodes, np.diff(np.append(slopes, onward), prepend=0)
+    return nodes.astype(np.float32), np.diff(np.append(slopes, onward), prepend=0).astype(np.float32)
 
 
 def _fit_grid(
@@ -127,3 +132,7 @@ def _fit_grid(
     roughness = np.kron(steps.T @ steps, np.eye(nodes)) + np.kron(np.eye(nodes), steps.T @ steps)
     system += np.kron(np.diag(_LOCAL_SMOOTHNESS), roughness) + np.diag(_LOCAL_RIDGE.repeat(nodes**2))
     return np.linalg.solve(system, right.reshape(3, -1).T).reshape(count, nodes, nodes, 3).transpose(1, 2, 3, 0)
+
+
+def _planes(image: np.ndarray) -> list[np.ndarray]:
+    return list(np.ascontiguousarray(np.moveaxis(image, -1, 0)))

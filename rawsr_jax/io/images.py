@@ -16,7 +16,7 @@ from rawsr_jax.io.profiles import ColorSpace
 MAX_PIXELS = 250_000_000
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ADOBE_INTEROP_INDEX = "R03"
-Image.MAX_IMAGE_PIXELS = None  # `check_size` applies our own limit
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)  # Pillow's is 89 MP
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ def read_image(source: Path | bytes, at_least: int | None = None) -> Picture:
         picture, orientation = _decode_tiff(data) if data[:4] in _TIFF_MAGIC else _decode(data, at_least)
     except InputError:
         raise
+    except Image.DecompressionBombError:
+        raise InputError(f"it is over the limit of {MAX_PIXELS // 10**6} MP") from None
     except Image.UnidentifiedImageError:
         raise InputError("it is not a PNG, JPEG, TIFF or WebP image" if data else "the file is empty") from None
     except Exception as error:  # each codec has errors of its own for damaged data

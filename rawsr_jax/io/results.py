@@ -5,21 +5,26 @@ import struct
 from pathlib import Path
 
 import tifffile
-from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 from PIL.ExifTags import Base
 
 from rawsr_jax.io import xmp
 from rawsr_jax.io.files import JPEG_SUFFIXES, sidecars
 
+_READERS = {".png": PngImageFile, ".webp": WebPImageFile}
+
 
 def read_stamp(path: Path) -> str | None:
     """The hash of source and settings in one of our results; None for any other file."""
-    with contextlib.suppress(OSError, ValueError, IndexError, struct.error):
+    with contextlib.suppress(OSError, ValueError, IndexError, SyntaxError, struct.error):
         if path.suffix.lower() in (".tif", ".tiff", ".dng"):
             with tifffile.TiffFile(path) as tiff:
                 packet = tiff.pages.first.tags.valueof(Base.XMLPacket)
         else:
-            with Image.open(path) as image:
+            # Not `Image.open`, which refuses the header of an image as large as a result can be.
+            with _READERS.get(path.suffix.lower(), JpegImageFile)(path) as image:
                 packet = image.info.get("xmp")
         return xmp.stamp_in(packet) if isinstance(packet, bytes) else None
     return None

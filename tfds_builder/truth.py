@@ -62,8 +62,8 @@ def load_target(path: Path, truth: Truth) -> tuple[Truth, np.ndarray, ops.Look]:
     zoom = min(640 / max(height, width), 1)
     small = cv2.resize(truth.linear, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     found = align(render_overview(small, camera.gains, camera.matrix), edit)
-    pairs = look.pair_up(small, found, None)
-    fitted, _ = look.fit_look(render_overview(pairs.sensor, camera.gains, camera.matrix), pairs, None)
+    pairs = look.pair_up(small, found)
+    fitted, _ = look.fit_look(render_overview(pairs.sensor, camera.gains, camera.matrix), pairs)
 
     scale = found.scale((height, width))
     if scale < 0.95:

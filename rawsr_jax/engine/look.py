@@ -18,13 +18,13 @@ _SIGMA = 1.0  # of the blur, in those samples
 _BUSY = 0.04  # local contrast at which a sample counts half
 _LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 _GREY = 0.008  # chroma under which a picture is black and white
-_RIDGE = np.array([1e-6] + [1e-5] * 3 + [2e-5] * 6 + [2e-5] * 10 + [5e-5] * 6)
-_LOCAL_SMOOTHNESS = np.array([0.01, 0.003, 0.002, 0.001, 0.001])
+_RIDGE = np.array([3e-7] + [3e-6] * 3 + [6e-6] * 16 + [2e-5] * 6)
+_LOCAL_SMOOTHNESS = np.array([0.03, 0.012, 0.008, 0.004, 0.004])
 _LOCAL_RIDGE = np.array([1e-4, 3e-4, 3e-4, 1e-4, 1e-4])
 
 
 class Pairs(NamedTuple):
-    """An overview and its reference on one grid, in linear light, each (H, W, ...)."""
+    """An overview and its encoded reference on one grid, each (H, W, ...)."""
 
     sensor: np.ndarray
     reference: np.ndarray
@@ -43,18 +43,21 @@ class Pairs(NamedTuple):
         return self.reduce(functools.reduce(np.maximum, _planes(self.sensor)) > 0.98) > 0.05
 
 
-def pair_up(overview: np.ndarray, alignment: Alignment, gamma: float | None) -> Pairs:
-    """Resample a reference, which is encoded with `gamma`, to the overview."""
-    scale, linear = alignment.scale(overview.shape), ops.decode(np.ascontiguousarray(alignment.reference), gamma)
+def pair_up(overview: np.ndarray, alignment: Alignment) -> Pairs:
+    """Resample a reference to the overview."""
+    scale, shown = alignment.scale(overview.shape), np.ascontiguousarray(alignment.reference)
     if scale > 1:
-        linear = cv2.resize(linear, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
-    return Pairs(overview, *alignment.resample(linear, overview.shape), max(1 / scale**2 - 1, 0) ** 0.5 / 2)
+        shown = cv2.resize(shown, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
+    return Pairs(overview, *alignment.resample(shown, overview.shape), max(1 / scale**2 - 1, 0) ** 0.5 / 2)
 
 
-def white_balance(pairs: Pairs, matrix: np.ndarray, gains: np.ndarray) -> np.ndarray:
+def white_balance(pairs: Pairs, matrix: np.ndarray, gamma: float | None, gains: np.ndarray) -> np.ndarray:
     """The gains that give the reference's greys, for a raw that states none; `gains` if nothing is well exposed."""
     sensor = np.dstack([pairs.reduce(plane) for plane in _planes(pairs.sensor)])
-    wanted = np.dstack([pairs.reduce(plane, of_sensor=False) for plane in _planes(pairs.reference)]) @ np.linalg.pinv(matrix).T
+    wanted = (
+        np.dstack([pairs.reduce(plane, of_sensor=False) for plane in _planes(ops.decode(pairs.reference, gamma))])
+        @ np.linalg.pinv(matrix).T
+    )
     usable = (pairs.reduce(pairs.inside) > 0.97) & ~pairs.clipped() & (sensor.min(-1) > 1e-4)
     usable &= (wanted.min(-1) > 0.01) & (wanted.max(-1) < 0.9)
     if not usable.any():
@@ -65,10 +68,12 @@ def white_balance(pairs: Pairs, matrix: np.ndarray, gains: np.ndarray) -> np.nda
     return found / found.min()
 
 
-def fit_look(neutral: np.ndarray, pairs: Pairs, gamma: float | None) -> tuple[ops.Look, bool]:
+def fit_look(neutral: np.ndarray, pairs: Pairs) -> tuple[ops.Look, bool]:
     """The look that takes `neutral`, a rendering of `pairs.sensor`, to the reference; and whether it removes colour."""
-    shown = ops.encode(pairs.reference, gamma)
-    target, own = (np.dstack([pairs.reduce(p, of_sensor=i is neutral) for p in _planes(i)]).astype(float) for i in (shown, neutral))
+    shown = pairs.reference
+    target, own = (
+        np.dstack([pairs.reduce(p, of_sensor=i is neutral) for p in _planes(i)]).astype(float) for i in (shown, neutral)
+    )
     light, shown_light, blown = neutral @ _LUMA, shown @ _LUMA, own.min(-1) > 0.995
     # Alignment is not exact, and sharpening leaves halos: both matter least where the picture is calm.
     busy = np.maximum(pairs.reduce(light**2) - pairs.reduce(light) ** 2, 0)

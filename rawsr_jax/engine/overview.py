@@ -9,19 +9,24 @@ from rawsr_jax import ops
 from rawsr_jax.frame import Frame
 
 _SIZE = 640  # pixels along the longer side, at most
+_TOE = 0.004  # keeps noise below black from being cut off
 
 
 def overview(frame: Frame) -> np.ndarray:
-    """(h, w, C) float32 sensor values in square pixels, spanning the frame's crop."""
+    """(h, w, C) float32 sensor values in square pixels, spanning the frame's crop.
+
+    The averages are of square roots, since a camera reduces its picture after a curve, which darkens fine texture.
+    """
     (left, top, width, height), (rows, columns) = frame.crop, frame.period
     unit = math.lcm(rows, columns)
     block = unit * max(min(math.ceil(max(height, width) / _SIZE / unit), min(height, width) // unit), 1)
-    counts = frame.counts[top : top + height // block * block, left : left + width // block * block]
-    bands = counts.reshape(height // block, block // rows, rows, *counts.shape[1:])
-    sums = np.stack(
-        [band.sum(0, np.float32).reshape(rows, -1, block // columns, columns, band.shape[-1]).sum(2) for band in bands]
-    )
-    means = sums * np.float32(rows * columns / block**2)
+
+    def band(start: int) -> np.ndarray:
+        values = frame.window(start, left, block, width // block * block)
+        roots = np.sqrt(np.maximum(values + np.float32(_TOE), 0)).reshape(block // rows, -1).mean(0)
+        return np.einsum("ybnxc->ybxc", roots.reshape(rows, -1, block // columns, columns, values.shape[-1]))
+
+    means = np.stack([band(start) for start in range(top, top + height - block + 1, block)]) / (block // columns)
 
     size = (max(round(width * frame.stretch[1] / block), 1), max(round(height * frame.stretch[0] / block), 1))
     across, down = width / block / size[0], height / block / size[1]
@@ -30,18 +35,17 @@ def overview(frame: Frame) -> np.ndarray:
         np.zeros((*size[::-1], frame.channels), np.float32),
         np.zeros(frame.channels),
     )
-    for y, x, plane in np.ndindex(rows, columns, counts.shape[2]):
-        black = frame.black[(top + y) % len(frame.black), (left + x) % frame.black.shape[1], plane]
+    for y, x, plane in np.ndindex(rows, columns, frame.counts.shape[2]):
         # A site's mean lies off its block's centre by its place in the pattern.
         to_source = [[across, 0, (across - 1) / 2 - (x - (columns - 1) / 2) / block],
                      [0, down, (down - 1) / 2 - (y - (rows - 1) / 2) / block]]  # fmt: skip
         flags, color = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cell[y][x] if cell else plane
-        values = means[:, y, :, x, plane] - black
+        values = np.ascontiguousarray(means[:, y, :, x, plane])
         total[..., color] += cv2.warpAffine(
             values, np.array(to_source), size, flags=flags, borderMode=cv2.BORDER_REPLICATE
         )
         shares[color] += 1
-    return np.minimum(total / (shares * frame.span).astype(np.float32), 1)
+    return np.square(total / shares.astype(np.float32)) - np.float32(_TOE)
 
 
 def render_overview(

@@ -5,10 +5,10 @@ import struct
 from pathlib import Path
 
 import tifffile
+from PIL.ExifTags import Base
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
-from PIL.ExifTags import Base
 
 from rawsr_jax.io import xmp
 from rawsr_jax.io.files import JPEG_SUFFIXES, sidecars

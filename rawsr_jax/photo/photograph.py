@@ -98,13 +98,11 @@ class Photograph:
             pixels, space = profiles.convert(pixels, space.icc, SRGB), SRGB
         matrix = space.matrix_from(SRGB) @ frame.matrix
         alignment = align(render_overview(self.overview, frame.gains, matrix, space.gamma), pixels)
-        pairs = look.pair_up(self.overview, alignment, space.gamma)
+        pairs = look.pair_up(self.overview, alignment)
         if not self.raw.as_shot:
-            frame = dataclasses.replace(frame, gains=look.white_balance(pairs, matrix, frame.gains))
+            frame = dataclasses.replace(frame, gains=look.white_balance(pairs, matrix, space.gamma, frame.gains))
             self.raw = dataclasses.replace(self.raw, frame=frame)
-        self.look, grey = look.fit_look(
-            render_overview(pairs.sensor, frame.gains, matrix, space.gamma), pairs, space.gamma
-        )
+        self.look, grey = look.fit_look(render_overview(pairs.sensor, frame.gains, matrix, space.gamma), pairs)
         self.space = space
         self.notes.append(f"look from {name}" + (", black and white as shot" if grey else ""))
 

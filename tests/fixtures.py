@@ -92,7 +92,7 @@ def write_dng(
         first.append(rational(50728, 1 / np.asarray(gains)))
     if cell is None:
         data, own = (values * 65535).squeeze(), [(50717, "I", values.shape[2], (65535,) * values.shape[2])]
-        layout = {"photometric": "linear_raw", "planarconfig": "contig" if values.shape[2] > 1 else None}
+        layout = {"photometric": "rgb" if values.shape[2] > 1 else "minisblack"}
     else:
         blacks = np.broadcast_to(black, (2, 2))
         data = np.clip(mosaicked(values, cell) * (white - blacks.max()) + tiled(blacks, values.shape), 0, white)
@@ -107,6 +107,10 @@ def write_dng(
             tiff.write(as_uint8(preview), photometric="rgb", subfiletype=1, subifds=1, metadata=None, extratags=first,
                        rowsperstrip=len(preview), **options)  # fmt: skip
         tiff.write(data, metadata=None, extratags=[*(first if preview is None else ()), *own, *tags], **layout)
+    if cell is None:
+        with tifffile.TiffFile(path, mode="r+") as tiff:
+            page = tiff.pages.first if preview is None else tiff.pages.first.pages[0].aspage()
+            page.tags["PhotometricInterpretation"].overwrite(34892)
     return path
 
 

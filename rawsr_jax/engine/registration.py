@@ -26,7 +26,7 @@ class Alignment(NamedTuple):
 
     def scale(self, shape: tuple[int, ...]) -> float:
         """Pixels of the reference to one of a picture of that shape."""
-        return float(np.sqrt(abs(np.linalg.det(_linear_part(self.warp)))) * 2 / np.hypot(*shape[:2]))
+        return float(np.sqrt(abs(np.linalg.det(_linear_part(self.warp)))) * 2 / np.hypot(shape[0], shape[1]))
 
     def resample(
         self, image: np.ndarray, shape: tuple[int, ...], method: int = cv2.INTER_LINEAR

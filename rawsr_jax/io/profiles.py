@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -32,10 +31,14 @@ class ColorSpace:
     @functools.cached_property
     def icc(self) -> bytes:
         """The profile to embed."""
-        named: dict[str, Any] = {"sRGB": "srgb", "Display P3": "displayp3", "Adobe RGB": "adobergb"}
-        if self.title in named:
-            return imagecodecs.cms_profile(named[self.title])
-        return imagecodecs.cms_profile("rgb", whitepoint=self.white, primaries=self.primaries, gamma=self.gamma)
+        if self.title in ("sRGB", "Adobe RGB"):
+            return imagecodecs.cms_profile("srgb" if self.title == "sRGB" else "adobergb")
+        shape = {"whitepoint": self.white, "primaries": self.primaries}
+        if self.gamma:
+            return imagecodecs.cms_profile("rgb", gamma=self.gamma, **shape)  # type: ignore[arg-type]
+        encoded = np.linspace(0, 1, 1024)
+        curve = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
+        return imagecodecs.cms_profile("rgb", transferfunction=np.rint(curve * 65535).astype(np.uint16), **shape)  # type: ignore[arg-type]
 
     def matrix_from(self, other: "ColorSpace") -> np.ndarray:
         """(3, 3) linear RGB in `other` to linear RGB in this space."""

@@ -31,7 +31,13 @@ def namespace(values: Values) -> ModuleType:
 
 def settle(planes: list[Values]) -> list[Values]:
     """Have XLA store these. It would otherwise recompute them for each use, or fuse them with a slow shuffle."""
-    return planes if namespace(planes[0]) is np else jax.lax.optimization_barrier(planes)
+    if namespace(planes[0]) is np:
+        return planes
+    if jax.__version_info__ >= (0, 12):
+        return jax.lax.optimization_barrier(planes)
+    # Earlier XLA drops a barrier before it fuses, but cannot fuse across a branch. The other is only for NaN.
+    first = planes[0].ravel()[0]
+    return jax.lax.cond(first == first, lambda same: same, lambda same: [plane + first for plane in same], planes)
 
 
 def linear_to_srgb(linear_rgb: Values) -> Values:

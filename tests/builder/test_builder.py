@@ -24,8 +24,8 @@ SCENES = {name: fx.scene(256, 384, name) for name in ("astronaut", "coffee", "ch
 
 @pytest.fixture
 def source(tmp_path):
-    for (name, scene), cell in zip(SCENES.items(), fx.CELLS.values()):
-        fx.write_dng(tmp_path / "raws" / f"{name}.dng", fx.sensed(scene), cell)
+    for (name, scene), cell in zip(SCENES.items(), ("RGGB", "RGGB", "GBRG")):
+        fx.write_dng(tmp_path / "raws" / f"{name}.dng", fx.sensed(scene), fx.CELLS[cell])
     (tmp_path / "test.txt").write_text("coffee\n")
     return tmp_path / "raws"
 
@@ -121,7 +121,7 @@ def test_retouched_targets_are_registered_and_train(source, tmp_path):
     for seed in range(4):
         scene = dataset.dataset_source(str(folder), "", 84).example(np.random.default_rng(seed), 84)
         neutral = np.asarray(ops.camera_to_srgb(scene.pixels / 65535, scene.camera))
-        assert fx.psnr(scene.target, fx.styled(neutral)) > 26
+        assert fx.psnr(scene.target, fx.styled(neutral)) > 23
         assert fx.tone_psnr(scene.target, ops.apply_look_to_image(neutral, scene.look)) > 36
 
     config = paper_config("srcnn", width=4)

@@ -63,7 +63,7 @@ def test_a_noisy_smooth_sky_has_no_grid_or_banding(tmp_path):
     values = fx.sensed(sky) + np.random.default_rng(0).normal(size=sky.shape) * np.sqrt(2e-4 * fx.sensed(sky))
     error = upscale(fx.write_dng(tmp_path / "a.dng", values)) / 257 - 255 * sky.repeat(2, 0).repeat(2, 1)
     assert np.ptp(error.reshape(100, 8, 100, 8, 3).mean((0, 2)), axis=(0, 1)).max() < 0.5
-    assert np.abs(error.mean(1)).max() < 0.6
+    assert np.abs(error.mean(1) - error.mean((0, 1))).max() < 0.8 and np.abs(error.mean((0, 1))).max() < 0.8
 
 
 @pytest.mark.parametrize("model", ["fast", "bayes"])

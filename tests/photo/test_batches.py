@@ -1,6 +1,5 @@
 import errno
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -18,6 +17,7 @@ from rawsr_jax import upscale_files
 from rawsr_jax.engine import program
 from rawsr_jax.io import writers
 
+RAWSR = Path(sys.executable).with_name("rawsr")
 VALUES = fx.captured(fx.scene())
 
 
@@ -116,10 +116,9 @@ def test_a_disk_that_fills_while_writing_leaves_nothing(raw, monkeypatch):
     assert run(raw)[0].message == "No space left on device" and names(raw.parent) == ["a.dng"]
 
 
-def test_a_write_that_the_system_refuses_gets_one_line(raw, rawsr):
-    result = rawsr(
-        "upscale", raw, "--model", "bayes", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999,) * 2)
-    )
+def test_a_write_that_the_system_refuses_gets_one_line(raw):
+    command = ["sh", "-c", 'ulimit -f 20; exec "$@"', "sh", RAWSR, "upscale", raw, "--model", "bayes"]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1) and names(raw.parent) == ["a.dng"]
 
 
@@ -127,7 +126,7 @@ def test_a_write_that_the_system_refuses_gets_one_line(raw, rawsr):
 def test_a_kill_leaves_no_result_and_the_next_run_tidies_up(tmp_path, number):
     raw = fx.write_dng(tmp_path / "a.dng", np.tile(VALUES, (20, 12, 1)))
     before = raw.read_bytes()
-    process = subprocess.Popen([Path(sys.executable).with_name("rawsr"), "upscale", raw], stderr=subprocess.PIPE)
+    process = subprocess.Popen([RAWSR, "upscale", raw], stderr=subprocess.PIPE)
     while not any(tmp_path.glob(".*.part")) and process.poll() is None:
         time.sleep(0.01)
     process.send_signal(number)

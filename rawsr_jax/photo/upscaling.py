@@ -156,7 +156,7 @@ class Upscaling:
                 bands = enlarger.bands(region, progress)
                 if linear:
                     lens, lost = dng.lens_opcodes(photograph.raw, region)
-                    notes[-1] += " for the preview only"
+                    notes[-1] = f"camera RGB; its thumbnail has the {notes[-1]}"
                     notes.extend(lost)
                     dng.write_dng(
                         partial, canvas, bands, photograph.raw, photograph.metadata, photograph.preview(region), lens

@@ -1,5 +1,7 @@
 """The `rawsr` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -125,4 +127,8 @@ def _parse_crop(text: str) -> tuple[int, int, int, int]:
 def main() -> None:
     """The entry point."""
     terminal.set_up_process()
-    app()
+    try:
+        app()
+    except SystemExit as end:  # every file is closed by now, and taking JAX down in order only wastes time
+        sys.stdout.flush()
+        os._exit(int(end.code or 0))

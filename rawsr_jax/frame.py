@@ -59,10 +59,9 @@ class Frame:
 
     def window(self, top: int, left: int, height: int, width: int) -> np.ndarray:
         """(height, width, 1 or C) float32 with black at 0 and saturation at 1. Past the edges it is mirrored."""
-        rows, columns = np.arange(top, top + height), np.arange(left, left + width)
-        floor = self.black[:, columns % self.black.shape[1]][rows % len(self.black)]
-        counts = mirrored_window(self.counts, Box(left, top, width, height), self.period)
-        values = np.subtract(counts, floor, dtype=np.float32, order="C")
+        values = mirrored_window(self.counts, Box(left, top, width, height), self.period).astype(np.float32, "C")
+        for row, floor in enumerate(self.black[:, np.arange(left, left + width) % self.black.shape[1]]):
+            values[(row - top) % len(self.black) :: len(self.black)] -= floor
         values /= np.float32(self.span)
         return np.minimum(values, 1, out=values)
 

@@ -1,6 +1,5 @@
 """What is measured once for each frame, so that no tile takes statistics of its own: exposure, noise and blur."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from rawsr_jax import ops
+from rawsr_jax.engine.traces import StoredJit
 from rawsr_jax.frame import Frame
 from rawsr_jax.models import Shot, Upscaler, Weights
 
@@ -56,7 +56,7 @@ def measure_noise(frame: Frame, patches: np.ndarray) -> np.ndarray:
     down, across = _PATCH // (8 * rows), _PATCH // (8 * columns)
     patches = patches[:, : down * 8 * rows, : across * 8 * columns]
     sites = patches.reshape(len(patches), down, 8, rows, across, 8, columns, -1)
-    return np.asarray(_estimate_noise(sites.transpose(0, 1, 3, 4, 6, 7, 2, 5).reshape(-1, 8, 8)))
+    return np.asarray(_estimate_noise(None, sites.transpose(0, 1, 3, 4, 6, 7, 2, 5).reshape(-1, 8, 8)))
 
 
 def measure_optics(frame: Frame, patches: np.ndarray) -> int:
@@ -87,9 +87,11 @@ def measure_blur(weights: Weights, patches: np.ndarray, gains: np.ndarray, noise
     return np.average(blurs[order], 0, votes * sharper).astype(np.float32)
 
 
-_estimate_noise = jax.jit(ops.estimate_noise)
+@StoredJit
+def _estimate_noise(_: None, blocks: Array) -> Array:
+    return ops.estimate_noise(blocks)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@StoredJit
 def _probe(model: Upscaler, variables: Any, shot: Shot) -> tuple[Array, Array]:
     return model.apply(variables, shot, method="probe")  # type: ignore[return-value]

@@ -1,16 +1,15 @@
 """The one compiled program that turns a window of the sensor into finished pixels."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from rawsr_jax import ops
+from rawsr_jax.engine.traces import StoredJit
 from rawsr_jax.models import Shot, Upscaler
 from rawsr_jax.models.base import centre_crop
 
@@ -62,8 +61,7 @@ class Settings(NamedTuple):
     variables: Any
 
 
-# The option lets a NaN through `max` as a number, so finiteness is checked before the look.
-@functools.partial(jax.jit, static_argnums=0, compiler_options={"xla_cpu_enable_fast_min_max": True})
+@StoredJit
 def render_tile(
     plan: Plan, settings: Settings, window: Array, bounds: Array, reference: Array | None
 ) -> tuple[Array, Array]:

@@ -86,9 +86,9 @@ def test_one_name_in_two_named_folders_gives_two_results(tmp_path):
 def test_one_compilation_serves_all_sizes_orders_and_orientations(tmp_path):
     for number, (order, cell) in enumerate(fx.CELLS.items()):
         fx.write_dng(tmp_path / f"{order}.dng", VALUES[number * 7 :, number:], cell, orientation=1 + 2 * number)
-    program.render_tile.clear_cache()
+    program.render_tile.programs.cache_clear()
     assert {outcome.status for outcome in run(tmp_path)} == {"done"}
-    assert program.render_tile._cache_size() == 1
+    assert program.render_tile.programs.cache_info().misses == 1
 
 
 def test_crop_and_compare_have_names_of_their_own(raw):

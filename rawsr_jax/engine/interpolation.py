@@ -96,7 +96,11 @@ def interpolate(
             ]
             joined = _to_type(jnp.stack(planes, -1), given.dtype.name)
             return Interpolation(np.array(joined).reshape(shape), name, evidence.sigma)
-        reaches, posteriors = zip(*(_narrowest(prior, evidence.exponent, ratio, scheme) for ratio in ratios))
+        # Under `auto`, a weak component is judged by what it adds to the strongest one's error.
+        reach, first = _narrowest(prior, evidence.exponent, ratios[0], scheme, 0)
+        others = first.variance.mean() * scales[0] / np.maximum(scales[1:], 1e-30) * (prior == "auto")
+        rest = (_narrowest(prior, evidence.exponent, ratio, scheme, other) for ratio, other in zip(ratios[1:], others))
+        reaches, posteriors = zip((reach, first), *rest)
         steering = _steering(evidence.exponent, ratios[0], scheme) if prior == "auto" else None
         edges = _edges(samples, mean, basis, prior, evidence.exponent, ratios, scheme, reaches)
         floor = 2 * evidence.sigma**2 + (evidence.extent / 128) ** 2
@@ -122,10 +126,14 @@ def _checked(image: np.ndarray, scale: int) -> np.ndarray:
     return image
 
 
-def _narrowest(prior: str, exponent: float, ratio: float, scheme: ops.Sampling) -> tuple[int, ops.Posterior]:
+def _narrowest(
+    prior: str, exponent: float, ratio: float, scheme: ops.Sampling, other_variance: float
+) -> tuple[int, ops.Posterior]:
+    wide = jax.device_get(_window(exponent, ratio, prior, scheme, _REACHES[0]))
     for reach in _REACHES[:-1]:
-        narrow, wide = (jax.device_get(_window(exponent, ratio, prior, scheme, r)) for r in (reach, 2 * reach))
-        if narrow.variance.mean() <= wide.variance.mean() * (1 + _TOLERANCE[prior]) + 1e-12:
+        narrow, wide = wide, jax.device_get(_window(exponent, ratio, prior, scheme, 2 * reach))
+        gain = narrow.variance.mean() - wide.variance.mean()
+        if gain <= _TOLERANCE[prior] * (wide.variance.mean() + other_variance) + 1e-12:
             return reach, narrow
     return _REACHES[-1], wide
 
@@ -174,14 +182,12 @@ def _edges(
     """The predicted values around the image, as four pieces with their top and left."""
     (height, width), depth = samples.shape[:2], 2 * max(reaches) + 1
     rows, columns = min(height, 2 * depth - 1), min(width, 2 * depth - 1)
-    # Only the rim is read, so the rest of these planes is never touched and costs no memory.
-    planes = np.zeros((len(basis), height, width))
-    for rim in (np.s_[:rows, :], np.s_[-rows:, :], np.s_[:, :columns], np.s_[:, -columns:]):
-        planes[:, *rim] = np.moveaxis((samples[rim] - mean) @ basis.T, -1, 0)
-    strips = [
-        ops.border_strips(plane, np.asarray(_extension(exponent, ratio, prior, scheme, (rows, columns), max(reaches))))
-        for plane, ratio in zip(planes, ratios)
-    ]
+
+    def of_component(direction: np.ndarray, ratio: float) -> tuple[np.ndarray, ...]:
+        extension = np.asarray(_extension(exponent, ratio, prior, scheme, (rows, columns), max(reaches)))
+        return ops.border_strips(samples, extension, lambda rim: (rim - mean) @ direction)
+
+    strips = list(map(of_component, basis, ratios))
     places = ((-depth, -depth), (height, -depth), (0, -depth), (0, width))
     return [(top, left, np.stack(side, -1) @ basis + mean) for (top, left), side in zip(places, zip(*strips))]
 

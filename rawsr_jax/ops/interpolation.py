@@ -1,5 +1,7 @@
 """The Bayesian interpolator for one (H, W) plane: by separate blocks, as in the paper, or by a sliding window."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -68,14 +70,19 @@ def extension_weights(
     return weights.reshape(rows + 2 * depth, columns + 2 * depth, rows, columns)
 
 
-def border_strips(plane: Values, extension: Values) -> tuple[Values, Values, Values, Values]:
-    """Predicted samples above and below a plane, (d, W + 2d) each, and to its left and right, (H, d) each."""
+def border_strips(
+    plane: Values, extension: Values, prepare: Callable[[Values], Values] = lambda rim: rim
+) -> tuple[Values, Values, Values, Values]:
+    """Predicted samples above and below a plane, (d, W + 2d) each, and to its left and right, (H, d) each.
+
+    Only the rim is read, through `prepare`, which may turn a rim with channels into one plane.
+    """
     xp, depth = namespace(plane), (len(extension) - extension.shape[2]) // 2
     options = {"precision": "highest"} if xp is jnp else {"optimize": True}
 
     def strip(near: Values, weights: Values) -> Values:
         """The window slides along the edge, and stops at the corners."""
-        width, size = near.shape[1], weights.shape[3]
+        near, width, size = prepare(near), near.shape[1], weights.shape[3]
         first = xp.einsum("dxij,ij->dx", weights[:, : depth + size // 2], near[:, :size], **options)
         windows = near[:, np.add.outer(np.arange(width - size + 1), np.arange(size))]
         middle = xp.einsum("dij,ixj->dx", weights[:, depth + size // 2], windows, **options)
@@ -85,7 +92,7 @@ def border_strips(plane: Values, extension: Values) -> tuple[Values, Values, Val
     def both(image: Values, weights: Values) -> tuple[Values, Values]:
         return strip(image[: weights.shape[2]], weights[:depth]), strip(image[-weights.shape[2] :], weights[-depth:])
 
-    left, right = (side.T[depth:-depth] for side in both(plane.T, extension.transpose(1, 0, 3, 2)))
+    left, right = (side.T[depth:-depth] for side in both(plane.swapaxes(0, 1), extension.transpose(1, 0, 3, 2)))
     return *both(plane, extension), left, right
 
 

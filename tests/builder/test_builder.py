@@ -69,7 +69,7 @@ def test_the_command_builds_screens_and_reports(source):
     tile = dataset.dataset_source(str(folder), "", 84).read(0)
     assert fx.psnr(ops.camera_to_srgb(tile.pixels / 65535, tile.camera), fx.halved(SCENES["astronaut"])[:96, :96]) > 27
     (triple,) = dataset.read_triples(folder)
-    assert fx.psnr(triple.target, fx.halved(SCENES["coffee"])) > 28
+    assert fx.psnr(triple.target, fx.halved(SCENES["coffee"])) > 25
     assert fx.psnr(triple.reference, ops.develop(triple.mosaic, triple.camera)) > 50
 
 

@@ -13,6 +13,7 @@ from rawsr_jax.models import Shot, Upscaler, Weights
 
 _PATCH, _GRID = 96, 11  # raw pixels a side, and patches along each side of the frame
 _MOST_EXPOSURE = 8
+_GOOD_LENS = 1.4  # blur radius, in output pixels
 
 
 class Measurements(NamedTuple):
@@ -21,7 +22,7 @@ class Measurements(NamedTuple):
     exposure: np.float32
     noise: np.ndarray
     blur: np.ndarray  # for a model that estimates it
-    optics: int  # for the Bayesian solve
+    optics: float  # for the Bayesian solve
 
 
 def measure_frame(frame: Frame, overview: np.ndarray, weights: Weights | None) -> Measurements:
@@ -59,12 +60,12 @@ def measure_noise(frame: Frame, patches: np.ndarray) -> np.ndarray:
     return np.asarray(_estimate_noise(None, sites.transpose(0, 1, 3, 4, 6, 7, 2, 5).reshape(-1, 8, 8)))
 
 
-def measure_optics(frame: Frame, patches: np.ndarray) -> int:
+def measure_optics(frame: Frame, patches: np.ndarray) -> float:
     """The blur radius for the Bayesian solve, from how abruptly the strongest edges turn. It needs no training."""
     if frame.period != (2, 2):  # sites of one colour are too far apart to tell
-        return 1
+        return _GOOD_LENS
     abruptness = edge_abruptness(patches, 2)
-    return 1 + int(abruptness < 1.05) + int(abruptness < 0.74)
+    return 3 if abruptness < 0.74 else 2 if abruptness < 0.87 else _GOOD_LENS
 
 
 def edge_abruptness(images: np.ndarray, step: int) -> float:

@@ -12,8 +12,8 @@ from rawsr_jax.ops.noise import noise_variance
 from rawsr_jax.ops.priors import color_prior
 
 # Noise variance over the prior's. Each place gets a blend of the two filters nearest to its own ratio.
-_RATIOS = np.array([1e-3, 3e-2, 0.9])
-_DETAIL_TO_PRIOR = 10.0  # the prior's variance, over that of the detail that it gives
+_RATIOS = np.array([4e-3, 5e-2, 0.625])
+_DETAIL_TO_PRIOR = 14.0  # the prior's variance, over that of the detail that it gives
 _LEAST_DETAIL = 0.15  # of the noise variance
 
 

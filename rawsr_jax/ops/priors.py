@@ -53,8 +53,9 @@ def plain_sampling(ratio: int, method: str = "area") -> Sampling:
     return Sampling(ratio, ((1 / side**2,) * side,) * side)
 
 
-def sensor_sampling(cell: tuple[tuple[int, ...], ...] | None, channels: int, radius: int = 1) -> Sampling:
+def sensor_sampling(cell: tuple[tuple[int, ...], ...] | None, channels: int, radius: float = 1) -> Sampling:
     """A camera: optics that spread a point as a disk of that radius does along each axis, then a 2x2 mean."""
-    edges = np.clip((np.arange(-radius, radius + 2) - 0.5) / radius, -1, 1)
+    half = int(np.ceil(radius - 0.5))
+    edges = np.clip((np.arange(-half, half + 2) - 0.5) / radius, -1, 1)
     taps = np.convolve(np.diff(edges * np.sqrt(1 - edges**2) + np.arcsin(edges)) / np.pi, [0.5, 0.5])
-    return Sampling(2, tuple(map(tuple, np.outer(taps, taps).tolist())), cell, channels, overhang=radius)
+    return Sampling(2, tuple(map(tuple, np.outer(taps, taps).tolist())), cell, channels, overhang=half)

@@ -9,10 +9,8 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 def main() -> None:
     """One point for each row."""
-    lines = (DOCS / "benchmarks.md").read_text().partition("## Scores")[2].partition("\n## ")[0].splitlines()
-    heading, _, *rows = (
-        [cell.strip() for cell in line.strip("|").split("|")] for line in lines if line.startswith("|")
-    )
+    lines = (DOCS / "benchmarks.md").read_text().partition("\n\n|")[2].partition("\n\n")[0].splitlines()
+    heading, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
     figure, axes = plt.subplots(figsize=(6.4, 3.8), layout="constrained")
     for row in (dict(zip(heading, cells)) for cells in rows):
         name, point = row["Pipeline"].replace("`", ""), (float(row["Time"].rstrip("*") or "nan"), float(row["sharp"]))

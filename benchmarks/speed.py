@@ -181,6 +181,8 @@ class Bench:
             "--data_dir",
             self.out,
             "--test_share=0",
+            "--max_noise=1",
+            "--min_sharpness=0",
         )
         info = json.loads(next(self.out.rglob("dataset_info.json")).read_text())["splits"][0]
         heading("Build", "Tiles", "MiB on disk", "Seconds", "Peak GB")

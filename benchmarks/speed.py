@@ -215,7 +215,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--peer-python", type=Path)
     parser.add_argument("--configs", nargs="+", default=["fast", "dual"])
-    parser.add_argument("--build-raws", type=int, default=40)
+    parser.add_argument("--build-raws", type=int, default=56)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), args)

@@ -14,7 +14,7 @@ import jax
 from rawsr_jax.io.files import whole_or_absent
 
 # This lets a NaN through `max` as a number, so a program must check for NaN before it clips.
-_OPTIONS = {"xla_cpu_enable_fast_min_max": True}
+_OPTIONS: dict[str, str | bool] = {"xla_cpu_enable_fast_min_max": True}
 
 
 class StoredJit:
@@ -35,7 +35,7 @@ class StoredJit:
         def flat(*leaves: jax.Array) -> Any:
             return self.function(static, *jax.tree.unflatten(tree, leaves))
 
-        folder, model = jax.config.jax_compilation_cache_dir, getattr(static, "model", static)
+        folder, model = jax.config.values["jax_compilation_cache_dir"], getattr(static, "model", static)
         # A user's own model may change without our noticing.
         if folder and type(model).__module__.partition(".")[0] in ("rawsr_jax", "builtins"):
             versions = (_source_digest(), jax.__version__, flax.__version__, jax.default_backend())

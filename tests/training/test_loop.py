@@ -87,14 +87,20 @@ def test_with_no_data_set_the_papers_config_runs_a_labelled_trial(tmp_path, root
     assert load_weights(tmp_path / "run_trial" / WEIGHTS_NAME).training["steps"] == 20
 
 
-def test_the_clock_ends_a_run_and_the_loss_falls(tmp_path, capsys):
+def test_the_clock_ends_a_run_for_good(tmp_path, capsys):
     config = get_config()
-    config.update(steps=10**6, minutes=0.1, log_every=20, learning_rate=2e-2)
-    assert 20 < train_and_evaluate(config, tmp_path).training["steps"] < 10**6
+    config.update(steps=10**6, minutes=0.01)
+    steps = train_and_evaluate(config, tmp_path).training["steps"]
+    assert 0 < steps < 10**6 and train_and_evaluate(config, tmp_path).training["steps"] == steps
+    assert "This run ended" in capsys.readouterr().err
+
+
+def test_the_loss_falls(tmp_path, capsys):
+    config = get_config()
+    config.update(steps=200, log_every=50, learning_rate=2e-2)
+    train_and_evaluate(config, tmp_path)
     losses = [float(line.split()[3][:-1]) for line in capsys.readouterr().err.splitlines() if " loss " in line]
     assert losses[-1] < 0.7 * losses[0]
-    train_and_evaluate(config, tmp_path)
-    assert "This run ended" in capsys.readouterr().err
 
 
 def test_a_diverged_run_stops_without_a_checkpoint(tmp_path):

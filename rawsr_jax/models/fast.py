@@ -11,6 +11,7 @@ from jax import Array
 from rawsr_jax import ops
 from rawsr_jax.models.base import Shot, Upscaler, centre_crop
 from rawsr_jax.models.layers import double
+from rawsr_jax.models.winograd import convolve_3x3
 
 _SCALE = 16  # brings ordinary detail, in root units, to about 1
 
@@ -76,12 +77,12 @@ class Fast(Upscaler):
         for _ in range(self.outer):
             x = block()(x, context)
         x = jnp.concatenate([x, Gate(3 * self.width, 1, name="head")(x, context)], -1)
-        missed = _zero_dense(48, use_bias=False, name="out")(x) / _SCALE
+        (missed,) = ops.settle([_zero_dense(48, use_bias=False, name="out")(x)])
 
         base = self.variable("constants", "base", _base_filter).value
         root = jnp.pad(features.root, ((0, 0), (2, 2), (2, 2), (0, 0)), "edge") if padding == "SAME" else features.root
         estimate = ops.convolve_packed(centre_crop(root, x.shape[1] + 4, x.shape[2] + 4), base)
-        return ops.depth_to_space(ops.root_to_linear(estimate + missed), 4, 4)
+        return ops.depth_to_space(ops.root_to_linear(estimate + missed / _SCALE), 4, 4)
 
 
 class Gate(nn.Module):
@@ -96,7 +97,7 @@ class Gate(nn.Module):
         x = _conv(self.features, self.size, self.padding, gain=2)(x)
         x *= 1 + _zero_dense(self.features)(context)[:, None, None]
         value, gate = jnp.split(x, 2, -1)
-        return value * (1 + gate * jax.lax.rsqrt(1 + gate * gate))
+        return ops.settle([value * (1 + gate * jax.lax.rsqrt(1 + gate * gate))])[0]
 
 
 class GatedBlock(nn.Module):
@@ -107,7 +108,7 @@ class GatedBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Array, context: Array) -> Array:
         change = _conv(x.shape[-1], 3, self.padding, gain=0.2)(Gate(x.shape[-1], 3, self.padding)(x, context))
-        return _like(x, change) + change
+        return ops.settle([_like(x, change) + change])[0]
 
 
 class BlurEstimator(nn.Module):
@@ -158,7 +159,13 @@ def _conv(
     features: int, size: int, padding: str = "SAME", *, gain: float = 1, strides: int = 1, name: str | None = None
 ) -> nn.Conv:
     init = nn.initializers.variance_scaling(gain, "fan_in", "normal")
-    return nn.Conv(features, (size, size), strides, padding, use_bias=False, kernel_init=init, name=name)
+    options = {"kernel_init": init, "conv_general_dilated": {1: _mix, 3: convolve_3x3}.get(size), "name": name}
+    return nn.Conv(features, (size, size), strides, padding, use_bias=False, **options)  # type: ignore[arg-type]
+
+
+def _mix(x: Array, kernel: Array, *_: object, **__: object) -> Array:
+    """A 1x1 convolution as a matrix product, whose gradient XLA takes faster."""
+    return x @ kernel[0, 0]
 
 
 _zero_dense = functools.partial(nn.Dense, kernel_init=nn.initializers.zeros)

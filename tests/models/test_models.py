@@ -14,6 +14,7 @@ from rawsr_jax.models import Weights, build_model, load_weights
 from rawsr_jax.models.base import blank_shot
 from rawsr_jax.models.layers import TransposedConv
 from rawsr_jax.models.weights import SHIPPED
+from rawsr_jax.models.winograd import convolve_3x3
 from rawsr_jax.training.optimizers import learning_rate
 
 KEY = jax.random.key(0)
@@ -100,6 +101,21 @@ def test_the_transposed_convolution_is_flaxs(size):
     np.testing.assert_allclose(
         jax.jit(TransposedConv(4, size).apply)(variables, x), theirs.apply(variables, x), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("padding, height", [("VALID", 3), ("VALID", 10), ("SAME", 7), ("SAME", 8)])
+def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
+    x, kernel = jax.random.normal(KEY, (2, height, 6, 3)), jax.random.normal(jax.random.key(1), (3, 3, 3, 5))
+
+    def with_gradients(convolve):
+        def apply(x, kernel):
+            return convolve(x, kernel, (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+        return apply(x, kernel), *jax.grad(lambda *both: jnp.sin(apply(*both)).sum(), (0, 1))(x, kernel)
+
+    ours, theirs = jax.jit(lambda: (with_gradients(convolve_3x3), with_gradients(jax.lax.conv_general_dilated)))()
+    for a, b in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(a, b, atol=2e-4)
 
 
 @pytest.mark.parametrize(

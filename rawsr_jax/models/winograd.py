@@ -1,0 +1,55 @@
+"""A 3x3 convolution in half the multiplications: Winograd's F(4, 3) down the rows (Lavin and Gray, 2016).
+
+Six 1x3 convolutions give four rows, where twelve would be needed. Doing the same across the columns saves more
+products, and loses as much in moving data.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rawsr_jax import ops
+
+# fmt: off
+_INPUT = np.array([[4,  0, -5,  0, 1, 0],
+                   [0, -4, -4,  1, 1, 0],
+                   [0,  4, -4, -1, 1, 0],
+                   [0, -2, -1,  2, 1, 0],
+                   [0,  2, -1, -2, 1, 0],
+                   [0,  4,  0, -5, 0, 1]])
+_KERNEL = np.array([[ 6,  0,  0],
+                    [-4, -4, -4],
+                    [-4,  4, -4],
+                    [ 1,  2,  4],
+                    [ 1, -2,  4],
+                    [ 0,  0, 24]]) / 24
+_OUTPUT = np.array([[1, 1,  1, 1,  1, 0],
+                    [0, 1, -1, 2, -2, 0],
+                    [0, 1,  1, 4,  4, 0],
+                    [0, 1, -1, 8, -8, 1]], np.float32)
+# fmt: on
+
+
+def convolve_3x3(x: Array, kernel: Array, strides: Sequence[int], padding: str, **options: Any) -> Array:
+    """`jax.lax.conv_general_dilated` of (B, H, W, C) and (3, 3, C, D), at stride 1 and "SAME" or "VALID" padding."""
+    if jax.default_backend() != "cpu":  # an accelerator's library chooses its own algorithm
+        return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
+    border = int(padding == "SAME")
+    height = x.shape[1] + 2 * border - 2
+    rows = -(-height // 4) * 4
+    x = jnp.pad(x, ((0, 0), (border, border + rows - height), (border, border), (0, 0)))
+    inputs = ops.settle(_combine(_INPUT, [x[:, i : i + rows - 3 : 4] for i in range(6)]))
+    products = [
+        jax.lax.conv_general_dilated(part, taps[None], strides, "VALID", **options)
+        for part, taps in zip(inputs, _combine(_KERNEL, list(kernel)))
+    ]
+    fours = sum(product[:, :, None] * share[:, None, None] for product, share in zip(ops.settle(products), _OUTPUT.T))
+    return jnp.reshape(fours, (len(x), rows, -1, kernel.shape[-1]))[:, :height]
+
+
+def _combine(matrix: np.ndarray, parts: Sequence[Array]) -> list[Array]:
+    return [jnp.asarray(sum(float(share) * part for share, part in zip(row, parts) if share)) for row in matrix]

@@ -42,12 +42,13 @@ class StoredJit:
             key = hashlib.sha256(repr((versions, self.function.__name__, static, tree, shapes)).encode()).hexdigest()
             path = Path(folder) / f"trace-{key}"
             if path.exists():
-                exported = jax.export.deserialize(bytearray(path.read_bytes()))
+                trace = bytearray(path.read_bytes())
             else:
-                exported = jax.export.export(jax.jit(flat))(*shapes)
+                trace = jax.export.export(jax.jit(flat))(*shapes).serialize()
                 with contextlib.suppress(OSError), whole_or_absent(path) as partial:
-                    partial.write_bytes(exported.serialize())
-            return jax.jit(exported.call).lower(*shapes).compile(_OPTIONS)
+                    partial.write_bytes(trace)
+            # Even a new trace is read back from its bytes, or the next run would look for another compilation.
+            return jax.jit(jax.export.deserialize(trace).call).lower(*shapes).compile(_OPTIONS)
         return jax.jit(flat).lower(*shapes).compile(_OPTIONS)
 
 

@@ -91,6 +91,16 @@ def test_one_compilation_serves_all_sizes_orders_and_orientations(tmp_path):
     assert program.render_tile.programs.cache_info().misses == 1
 
 
+def test_a_second_run_compiles_nothing(rawsr, raw):
+    cache = raw.with_name("cache")
+    environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(cache)}
+    del environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"]
+    assert rawsr("upscale", raw, env=environment).returncode == 0
+    kept = names(cache)
+    assert rawsr("upscale", raw, "--overwrite", env=environment).returncode == 0
+    assert names(cache) == kept and any(name.startswith("jit") for name in kept)
+
+
 def test_crop_and_compare_have_names_of_their_own(raw):
     assert run(raw, crop=(10, 20, 100, 70), compare=True)[0].status == "done"
     assert names(raw.parent) == ["a.dng", "a_2x_crop_10_20_100_70.tif", "a_2x_crop_10_20_100_70_tiff_compare.png"]

@@ -38,8 +38,8 @@ CONDITIONS: dict[str, tuple[Condition, ...]] = {
     "blind": (_BLIND,),
     "non_blind": (Condition((5, 5), (1, 1), _BLIND.shot, _BLIND.read),),
     "real": (
-        Condition(_BLIND.radius, _BLIND.motion, _BLIND.shot, _BLIND.read, weight=0.28),
-        Condition((0.5, 1.6), (1, 1), (1e-3, 1.2e-2), (0, 6e-4), flawed=0.2, weight=0.36),  # in focus, base ISO
+        Condition(_BLIND.radius, _BLIND.motion, _BLIND.shot, _BLIND.read, weight=0.22),
+        Condition((0.5, 1.6), (1, 1), (1e-3, 1.2e-2), (0, 6e-4), flawed=0.2, weight=0.42),  # in focus, base ISO
         Condition((1.0, 2.8), (1, 4), (4e-3, 2.5e-2), (0, 2e-3), flawed=0.85, weight=0.14),  # an everyday lens
         Condition((0.7, 2.3), (1, 1), (1.5e-2, 5e-2), (5e-4, 5e-3), flawed=0.15, weight=0.17),  # high ISO
         Condition((0.7, 3.0), (1, 5), (4e-2, 1e-1), (1e-3, 1.5e-2), flawed=0.3, weight=0.05),  # very high ISO

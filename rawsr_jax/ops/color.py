@@ -84,7 +84,8 @@ def camera_to_srgb(camera_rgb: Array, camera: Camera) -> Array:
 
 def srgb_to_camera(srgb: Values, camera: Camera) -> Array:
     """The (..., 3) sensor values that `camera_to_srgb` renders as `srgb`."""
-    return mix_colors(srgb_to_linear(srgb), jnp.linalg.inv(camera.matrix)) / camera.gains
+    linear_rgb = settle([srgb_to_linear(srgb)])[0]
+    return mix_colors(linear_rgb, jnp.linalg.inv(camera.matrix) / camera.gains[:, None])
 
 
 def draw_camera(key: Array) -> Camera:

@@ -14,6 +14,7 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
     config.model = model
     config.settings = ConfigDict(settings)
     config.seed = 0
+    config.start_from = ""  # weights of the same model to fine-tune: a shipped name or a file
 
     config.photos = ""  # a folder of photographs
     config.dataset = ""  # a built data set: "blind" or "non_blind" in `data_dir`, or a build's own folder

@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import datetime
+import functools
+import hashlib
 import signal
 import sys
 import threading
@@ -19,14 +21,14 @@ from tensorboardX import SummaryWriter
 from rawsr_jax import __version__
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import whole_or_absent
-from rawsr_jax.models import Weights, build_model
+from rawsr_jax.models import Upscaler, Weights, build_model, load_weights
 from rawsr_jax.training import data
 from rawsr_jax.training.checkpoints import Checkpoints
 from rawsr_jax.training.config import check_config
 from rawsr_jax.training.step import State, build_step, build_validation, initial_state
 
 WEIGHTS_NAME = "weights.safetensors"
-_NOT_THE_RUN = ("photos", "dataset", "data_dir", "log_every", "checkpoint_every", "validation_size")
+_NOT_THE_RUN = ("photos", "dataset", "data_dir", "start_from", "log_every", "checkpoint_every", "validation_size")
 _FIRST_REPORT = 10  # steps
 
 
@@ -53,11 +55,14 @@ class Run:
         self.model = build_model(config.model, config.settings.to_dict())
         if config.crop % (multiple := max(self.model.stride, 4)) or config.crop < 32:
             raise InputError(f"config.crop must be a multiple of {multiple}, and at least 32")
+        self.start = _starting_weights(config.start_from, self.model, workdir) if config.start_from else None
         self.source = data.open_source(config, say)
         self.config, self.workdir = copy.deepcopy(config), workdir
         self.config.conditions = config.conditions or self.source.conditions
         self.recipe = {key: value for key, value in self.config.to_dict().items() if key not in _NOT_THE_RUN}
-        self.checkpoints = Checkpoints(workdir / "checkpoints", {**self.recipe, "data": self.source.digest})
+        start_digest = hashlib.sha256(self.start.to_bytes()).hexdigest() if self.start else ""
+        identity = {**self.recipe, "data": self.source.digest, "start_from": start_digest}
+        self.checkpoints = Checkpoints(workdir / "checkpoints", identity)
         self.board = SummaryWriter(str(workdir / "tensorboard")) if jax.process_index() == 0 else None
         self.validate = build_validation(self.model, self.config)
         self._introduce()
@@ -65,7 +70,8 @@ class Run:
     def train(self, stop_requested: Callable[[], bool]) -> Weights:
         """Run to the limit of steps or of the clock."""
         config, limit = self.config, self.config.minutes * 60 or np.inf
-        state, seconds = self.checkpoints.restore(jax.device_get(jax.jit(lambda: initial_state(self.model, config))()))
+        start = jax.jit(functools.partial(initial_state, self.model, config))(self.start and self.start.variables)
+        state, seconds = self.checkpoints.restore(jax.device_get(start))
         first = int(state.step)
         if first >= config.steps or seconds >= limit:
             say(f"This run ended at step {first}.")
@@ -139,6 +145,8 @@ class Run:
             "steps": int(state.step),
             "minutes": round(seconds / 60, 1),
         }
+        if self.start:
+            record["started_from"] = self.start.training
         weights = Weights(self.model, state.variables(), record)
         if self.board:
             psnr = float(self.validate(weights.variables, data.validation_scenes(self.source, self.config)))
@@ -148,6 +156,15 @@ class Run:
                 partial.write_bytes(weights.to_bytes())
             say(f"step {state.step}: validation PSNR {psnr:.2f} dB on sRGB crops; wrote {self.workdir / WEIGHTS_NAME}")
         return weights
+
+
+def _starting_weights(name: str, model: Upscaler, workdir: Path) -> Weights:
+    weights = load_weights(name)
+    if weights.model != model:
+        raise InputError(f"{name} holds another model than config.model and config.settings describe")
+    if Path(name).resolve() == (workdir / WEIGHTS_NAME).resolve():
+        raise InputError(f"this run would overwrite {name}, from which it starts: name a new --workdir")
+    return weights
 
 
 def _devices() -> str:

@@ -48,9 +48,9 @@ class Report(NamedTuple):
     stop: Array
 
 
-def initial_state(model: Upscaler, config: ConfigDict) -> State:
-    """The state at step 0."""
-    variables = dict(model.init(jax.random.key(config.seed), blank_shot(config.crop)))
+def initial_state(model: Upscaler, config: ConfigDict, variables: Any = None) -> State:
+    """The state at step 0, with random variables unless they are given."""
+    variables = dict(variables or model.init(jax.random.key(config.seed), blank_shot(config.crop)))
     params = variables.pop("params")
     return State(jnp.zeros((), jnp.int32), params, params, variables, build_optimizer(config).init(params))
 
@@ -121,6 +121,9 @@ def _errors(
         probe_loss = (precision * ((estimate - shot.blur) ** 2).mean(-1) - jnp.log(precision) + 5) / 2
         shot = shot._replace(blur=shot.blur + trust * (jax.lax.stop_gradient(estimate) - shot.blur))
     output = cast(Array, model.apply(variables, shot))
+    if model.linear_output:  # where the sensor is full, more is as good as white, so ringing learns to stay above it
+        white = shot.gains[:, None, None]
+        output = jnp.where(examples.target >= white, jnp.minimum(output, white), output)
 
     def as_scored(image: Array, matrix: Array) -> list[Array]:
         inner = slice(border // 4, -border // 4 or None)

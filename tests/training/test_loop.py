@@ -103,6 +103,18 @@ def test_the_loss_falls(tmp_path, capsys):
     assert losses[-1] < 0.7 * losses[0]
 
 
+def test_fine_tuning_starts_from_the_given_weights_and_keeps_them(tmp_path):
+    config = get_config()
+    config.update(start_from=str(STORED / "run_1" / WEIGHTS_NAME), seed=5, learning_rate=1e-4)
+    record = train_and_evaluate(config, tmp_path).training
+    assert 0 < np.abs(parameters(tmp_path) - parameters(STORED / "run_1")).max() < 1e-3
+    assert record["started_from"] == load_weights(config.start_from).training and str(STORED) not in str(record)
+    for name, cause in ((tmp_path / WEIGHTS_NAME, "overwrite"), ("fast", "another model"), ("", "start_from was")):
+        config.start_from = str(name)
+        with pytest.raises(InputError, match=cause):
+            train_and_evaluate(config, tmp_path)
+
+
 def test_a_diverged_run_stops_without_a_checkpoint(tmp_path):
     config = get_config()
     config.learning_rate = 1e30

@@ -73,7 +73,8 @@ def _convolution_flops(weights: Any) -> float:
     from rawsr_jax import ops
 
     if weights is None:
-        return 2 * jax.eval_shape(lambda: ops.sensor_filters(ops.sensor_sampling(((0, 1), (1, 2)), 3))).size / 4
+        filters = jax.eval_shape(lambda: ops.sensor_filters(ops.sensor_sampling(((0, 1), (1, 2)), 3)))
+        return 2 * sum(part.size for part in filters) / 4
     from rawsr_jax.models.base import blank_shot
 
     shot = blank_shot(256)._replace(reference=None)

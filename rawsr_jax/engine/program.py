@@ -110,7 +110,7 @@ def _run_model(
 
 
 def _finish(plan: Plan, settings: Settings, planes: list[Array], bounds: Array) -> list[Array]:
-    planes = [plane / settings.exposure for plane in planes]
+    planes = [plane * (1 / settings.exposure) for plane in planes]
     if plan.camera_rgb:
         # Ringing must not pull a blown area under white, or an editor would take it for colour.
         planes = [plane / settings.gains[c] for c, plane in enumerate(planes)]

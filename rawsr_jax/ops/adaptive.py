@@ -1,4 +1,7 @@
-"""The `bayes` raw engine: the Bayesian solve with the mosaic in its sampling matrix, adapted to the local noise."""
+"""The `bayes` raw engine: the Bayesian solve with the mosaic in its sampling matrix, adapted to noise and edges."""
+
+import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +10,7 @@ from jax import Array
 
 from rawsr_jax.ops.bayes import Sampling, convolve_packed, window_filter
 from rawsr_jax.ops.cfa import depth_to_space, space_to_depth
-from rawsr_jax.ops.color import linear_to_root, root_slope, root_to_linear
+from rawsr_jax.ops.color import linear_to_root, root_slope, root_to_linear, settle
 from rawsr_jax.ops.noise import noise_variance
 from rawsr_jax.ops.priors import color_prior
 
@@ -15,6 +18,23 @@ from rawsr_jax.ops.priors import color_prior
 _RATIOS = np.array([4e-3, 5e-2, 0.625])
 _DETAIL_TO_PRIOR = 14.0  # the prior's variance, over that of the detail that it gives
 _LEAST_DETAIL = 0.15  # of the noise variance
+_CHROMA = 0.1
+_SQUEEZE = 0.95  # of the prior, along a perfectly straight edge
+_SECANT = 0.7  # the squeeze at which the filter's slope is taken
+_EDGE_RATIO = 1e-3  # at which the squeeze is solved: an edge stands far above the noise
+_FAINT_EDGE = (6e-5, 12.0)  # squared gradient under which direction counts half: a constant, and times the noise
+_PATTERNS = 6  # for each sample in a step. The changes have next to nothing in any further ones
+
+
+class SensorFilters(NamedTuple):
+    """The solution for the most noise, and how it changes with each lower ratio and each of the prior's squeezes.
+
+    The changes give the amounts of a few patterns, which halves the work.
+    """
+
+    smooth: Array  # (K, K, samples, outputs)
+    changes: Array  # (K, K, samples, changes * patterns)
+    patterns: Array  # (patterns, outputs)
 
 
 def sensor_window(sampling: Sampling) -> tuple[tuple[int, int], int]:
@@ -23,39 +43,60 @@ def sensor_window(sampling: Sampling) -> tuple[tuple[int, int], int]:
     return step, -(-4 // min(step))
 
 
-def sensor_filters(sampling: Sampling) -> Array:
-    """A bank of sliding-window solutions for `restore_bayes`. It depends on the pattern alone."""
+def sensor_filters(sampling: Sampling) -> SensorFilters:
+    """The sliding-window solutions that `restore_bayes` blends. They depend on the pattern and the optics alone."""
     step, reach = sensor_window(sampling)
-    prior = color_prior(sampling.channels)
-    return jax.vmap(lambda r: window_filter(prior, sampling, r, step=step, reach=reach, free_mean=True))(
-        _RATIOS
-    ).weights
+
+    def solved(case: Array) -> Array:
+        prior = color_prior(sampling.channels, _CHROMA, case[1], case[2])
+        return window_filter(prior, sampling, case[0], step=step, reach=reach, free_mean=True).weights
+
+    cases = [(ratio, 0, 0) for ratio in _RATIOS]
+    if step == (2, 2):  # one direction does not hold across a larger pattern
+        cases += [(_EDGE_RATIO, *squeezes) for squeezes in _SECANT * np.vstack([np.eye(2), -np.eye(2)])]
+    bank = jax.vmap(solved)(jnp.array(cases))
+    plain, squeezed, stretched = jnp.split(bank, [len(_RATIOS), (len(bank) + len(_RATIOS)) // 2])
+    changes = jnp.concatenate([plain[:-1] - plain[-1], (squeezed - stretched) * _SQUEEZE / (2 * _SECANT)])
+    size, _, samples, outputs = plain[-1].shape
+    patterns = jnp.linalg.svd(changes.reshape(-1, outputs), full_matrices=False)[2][: _PATTERNS * samples]
+    changes = jnp.einsum("fyxso,po->yxsfp", changes, patterns, precision="highest")
+    return SensorFilters(plain[-1], changes.reshape(size, size, samples, -1), patterns)
 
 
-def restore_bayes(values: Array, gains: Array, noise: Array, sampling: Sampling, filters: Array) -> Array:
-    """(H, W, 1) mosaic or (H, W, C) values to (2H, 2W, C) times `gains`, less the filters' reach on each side.
-
-    Noise grows with the signal and detail varies, so their ratio is measured in each window.
-    """
+def restore_bayes(values: Array, gains: Array, noise: Array, sampling: Sampling, filters: SensorFilters) -> Array:
+    """(H, W, 1) mosaic or (H, W, C) values to (2H, 2W, C) times `gains`, less the filters' reach on each side."""
     step, reach = sensor_window(sampling)
-    colors = np.ravel(sampling.cell) if sampling.cell else np.arange(sampling.channels).repeat(step[0] * step[1])
-    packed, gains = space_to_depth(values, *step), gains[colors]
-    root = linear_to_root(packed * gains)
-    variance = (noise_variance(packed, noise) * (gains * root_slope(root)) ** 2).mean(-1)[:-1, :-1]
-    corner = root[:-1, :-1]
-    energy = ((root[1:, :-1] - corner) ** 2 + (root[:-1, 1:] - corner) ** 2).mean(-1) / 4
-    variance, energy = _window_mean(variance, 2 * reach), _window_mean(energy, 2 * reach)
-    detail = jnp.maximum(energy - variance, _LEAST_DETAIL * variance) * 2 / min(step) + 1e-12
+    if sampling.cell:
+        gains = jnp.tile(gains[np.array(sampling.cell)], np.array(values.shape[:2]) // step)[..., None]
+    values, gains = settle([values, gains])
+    (root,) = settle([linear_to_root(values * gains)])
+    variance = noise_variance(values, noise) * (gains * root_slope(root)) ** 2
+    shares, packed = settle(_shares(root, variance, step, reach)), space_to_depth(root, *step)[None]
+    smooth, changes = (convolve_packed(packed, weights)[0] for weights in (filters.smooth, filters.changes))
+    changes = jnp.split(changes, changes.shape[-1] // len(filters.patterns), -1)
+    detail = sum(share[..., None] * change for share, change in zip(shares, changes))
+    estimate = smooth + jnp.matmul(detail, filters.patterns, precision="highest")
+    return depth_to_space(root_to_linear(estimate), 2 * step[0], 2 * step[1])
+
+
+def _shares(root: Array, variance: Array, step: tuple[int, int], reach: int) -> list[Array]:
+    """How much of each change each window takes, by its noise over its detail and by its structure tensor."""
+    rows, columns = (slice(n // 2, n // 2 - n) for n in step)
+    dy, dx = root[step[0] :, columns] - root[: -step[0], columns], root[rows, step[1] :] - root[rows, : -step[1]]
+    terms = [variance[rows, columns], dx * dx + dy * dy, dx * dx - dy * dy, 2 * dx * dy]
+    variance, energy, *direction = (_window_mean(p, step, reach) for p in settle([term.mean(-1) for term in terms]))
+    detail = jnp.maximum(energy / 4 - variance, _LEAST_DETAIL * variance) * 2 / min(step) + 1e-12
     position = jnp.log(variance / (_DETAIL_TO_PRIOR * detail) / _RATIOS[0] + 1e-9) / np.log(_RATIOS[1] / _RATIOS[0])
-    position = jnp.clip(position, 0, len(_RATIOS) - 1)[..., None]
-    estimate = sum(
-        jnp.maximum(1 - jnp.abs(position - i), 0) * convolve_packed(root[None], filters[i])[0]
-        for i in range(len(_RATIOS))
-    )
-    return depth_to_space(root_to_linear(jnp.asarray(estimate)), 2 * step[0], 2 * step[1])
+    position = jnp.clip(position, 0, len(_RATIOS) - 1)
+    by_noise = [jnp.maximum(1 - jnp.abs(position - i), 0) for i in range(len(_RATIOS) - 1)]
+    return by_noise + [term / (energy + _FAINT_EDGE[0] + _FAINT_EDGE[1] * variance) for term in direction]
 
 
-def _window_mean(plane: Array, size: int) -> Array:
-    rows, columns = plane.shape[0] - size + 1, plane.shape[1] - size + 1
-    plane = jnp.asarray(sum(plane[i : i + rows] for i in range(size)))
-    return jnp.asarray(sum(plane[:, i : i + columns] for i in range(size))) / size**2
+def _window_mean(plane: Array, step: tuple[int, int], reach: int) -> Array:
+    """A binomial mean over `2 * reach` steps each way, taken once a step."""
+    for axis, size in enumerate(step):
+        taps = np.repeat([math.comb(2 * reach - 1, i) for i in range(2 * reach)], size)
+        last = plane.shape[axis] - len(taps) + 1
+        parts = (jax.lax.slice_in_dim(plane, i, i + last, size, axis) for i in range(len(taps)))
+        (plane,) = settle([sum(share * part for share, part in zip((taps / taps.sum()).tolist(), parts))])
+    return plane

@@ -14,14 +14,16 @@ from numpy.typing import ArrayLike
 
 from rawsr_jax import ops
 from rawsr_jax.engine.evidence import weigh_evidence
+from rawsr_jax.engine.lines import Lines, split_lines
 from rawsr_jax.errors import InputError, UsageError
 
 MAX_RESULT_PIXELS = 10**9
 _PRIORS: dict[str, Callable[..., ops.Prior]] = {
     "auto": ops.power_prior,
     "markov": lambda _: ops.markov_prior(),
-    "gaussian": lambda _: ops.gaussian_prior(),
+    "gaussian": lambda _: ops.gaussian_prior(floor=0),  # `engine.lines` solves for the floor
 }
+_BLOCK_PRIORS = {"markov": ops.markov_prior(), "gaussian": ops.gaussian_prior()}
 _REACHES = (2, 4, 8)
 # Doubling a window lowers the posterior variance by the expected squared change of the estimate. A window is wide
 # enough when that is under this share of the variance.
@@ -96,17 +98,18 @@ def interpolate(
             ]
             joined = _to_type(jnp.stack(planes, -1), given.dtype.name)
             return Interpolation(np.array(joined).reshape(shape), name, evidence.sigma)
+        local, lines = split_lines(samples, mean, ratios, scheme) if prior == "gaussian" else (samples, None)
         # Under `auto`, a weak component is judged by what it adds to the strongest one's error.
         reach, first = _narrowest(prior, evidence.exponent, ratios[0], scheme, 0)
         others = first.variance.mean() * scales[0] / np.maximum(scales[1:], 1e-30) * (prior == "auto")
         rest = (_narrowest(prior, evidence.exponent, ratio, scheme, other) for ratio, other in zip(ratios[1:], others))
         reaches, posteriors = zip((reach, first), *rest)
         steering = _steering(evidence.exponent, ratios[0], scheme) if prior == "auto" else None
-        edges = _edges(samples, mean, basis, prior, evidence.exponent, ratios, scheme, reaches)
+        edges = _edges(local, mean, basis, prior, evidence.exponent, ratios, scheme, reaches)
         floor = 2 * evidence.sigma**2 + (evidence.extent / 128) ** 2
         filters = _Filters(mean, basis, tuple(p.weights for p in posteriors), steering, floor)
         filters = jax.tree.map(lambda x: np.asarray(x, np.float32), filters)
-    result = _tiled(samples, edges, jax.device_put(filters), scheme.ratio).reshape(shape)
+    result = _tiled(local, edges, lines, jax.device_put(filters), scheme.ratio, samples.dtype.name).reshape(shape)
     std = None
     if uncertainty:
         variances = np.array([p.variance for p in posteriors]) * scales[:, None]
@@ -166,7 +169,7 @@ def _extension(
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
 def _blocks(plane: Array, ratio: float, prior: str, scheme: ops.Sampling, block: int) -> Array:
-    return ops.interpolate_blocks(plane, _PRIORS[prior](None), scheme, ratio, block=block)
+    return ops.interpolate_blocks(plane, _BLOCK_PRIORS[prior], scheme, ratio, block=block)
 
 
 def _edges(
@@ -192,9 +195,16 @@ def _edges(
     return [(top, left, np.stack(side, -1) @ basis + mean) for (top, left), side in zip(places, zip(*strips))]
 
 
-def _tiled(samples: np.ndarray, edges: list[tuple[int, int, np.ndarray]], filters: _Filters, scale: int) -> np.ndarray:
+def _tiled(
+    samples: np.ndarray,
+    edges: list[tuple[int, int, np.ndarray]],
+    lines: Lines | None,
+    filters: _Filters,
+    scale: int,
+    dtype: str,
+) -> np.ndarray:
     (height, width, channels), halo = samples.shape, max(len(weights) for weights in filters.weights) - 1
-    result, tile = np.empty((height * scale, width * scale, channels), samples.dtype), _TILE_SIDE // scale // 2 * 2
+    result, tile = np.empty((height * scale, width * scale, channels), dtype), _TILE_SIDE // scale // 2 * 2
 
     def paint(corner: tuple[int, int]) -> None:
         top, left = corner
@@ -204,15 +214,16 @@ def _tiled(samples: np.ndarray, edges: list[tuple[int, int, np.ndarray]], filter
             part = piece[max(-y, 0) : max(len(window) - y, 0), max(-x, 0) : max(len(window) - x, 0)]
             window[max(y, 0) : max(y, 0) + part.shape[0], max(x, 0) : max(x, 0) + part.shape[1]] = part
         target = result[top * scale : (top + tile) * scale, left * scale : (left + tile) * scale]
-        target[:] = np.asarray(_tile(window, filters, scale, samples.dtype.name))[: target.shape[0], : target.shape[1]]
+        near = lines and lines.within(top * scale, left * scale, tile * scale)
+        target[:] = np.asarray(_tile(window, near, filters, scale, dtype))[: target.shape[0], : target.shape[1]]
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(paint, [(top, left) for top in range(0, height, tile) for left in range(0, width, tile)]))
     return result
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _tile(window: Array, filters: _Filters, scale: int, dtype: str) -> Array:
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _tile(window: Array, lines: Lines | None, filters: _Filters, scale: int, dtype: str) -> Array:
     components = ops.mix_planes([window[..., c] - filters.mean[c] for c in range(window.shape[-1])], filters.basis)
     components, halo = ops.settle(components), max(len(weights) for weights in filters.weights) - 1
 
@@ -231,9 +242,10 @@ def _tile(window: Array, filters: _Filters, scale: int, dtype: str) -> Array:
         planes[0] += sum(
             s[..., None] * filtered(components[0], weights) for s, weights in zip(squeezes, filters.steering)
         )
-    planes = [
-        _to_type(plane + filters.mean[c], dtype) for c, plane in enumerate(ops.mix_planes(planes, filters.basis.T))
-    ]
+    planes = [plane + filters.mean[c] for c, plane in enumerate(ops.mix_planes(planes, filters.basis.T))]
+    if lines is not None:
+        planes = list(map(jnp.add, planes, ops.rgb_to_planes(lines.rows[:, None] + lines.columns, 2 * scale)))
+    planes = [_to_type(plane, dtype) for plane in planes]
     return ops.planes_to_rgb(ops.settle(planes), 2 * scale)
 
 

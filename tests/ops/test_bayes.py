@@ -43,11 +43,18 @@ def test_blocks_equal_the_dense_solve(prior, method, ratio):
 @pytest.mark.parametrize("prior, method, ratio", CASES)
 def test_window_is_within_the_stated_tolerance_of_the_whole_image(prior, method, ratio):
     samples = fx.scene(21, 45)[..., 1] * 255
-    rms, worst = {"markov": (0.15, 0.7), "gaussian": (0.25, 2.5) if ratio == 2 else (1.1, 21)}[prior]
     for sigma in (0, 10):
         expected = dense(samples - samples.mean(), prior, method, ratio, sigma**2 / samples.var())[0] + samples.mean()
         ours = rawsr_jax.interpolate(samples, ratio, prior=prior, noise=sigma, sampling=method).image
-        assert np.sqrt(np.mean((ours - expected) ** 2)) < rms and np.abs(ours - expected).max() < worst
+        assert np.sqrt(np.mean((ours - expected) ** 2)) < 0.15 and np.abs(ours - expected).max() < 0.7
+
+
+def test_the_gaussian_priors_rows_and_columns_carry_across_tiles_and_channels():
+    samples = fx.scene(5, 201)[..., :2] * 255
+    ours = rawsr_jax.interpolate(samples, 4, prior="gaussian", noise=0).image
+    for plane, result in zip(np.moveaxis(samples, -1, 0), np.moveaxis(ours, -1, 0)):
+        expected = dense(plane - plane.mean(), "gaussian", "area", 4, 0)[0] + plane.mean()
+        np.testing.assert_allclose(result, expected, atol=0.1)
 
 
 def test_uncertainty_is_the_posterior_deviation():

@@ -8,7 +8,7 @@ import numpy as np
 
 from rawsr_jax import ops
 
-EXPONENTS = (1.0, 1.3, 1.6)
+EXPONENTS = (0.8, 1.2, 1.6)
 _BLOCK, _GRID = 8, 20  # pixels a side, and blocks along each side of the image
 _SCALES = np.logspace(-9, -0.5, 18, dtype=np.float32)  # of the image's range, squared
 _SIGMAS = np.append(0, np.logspace(-3, -0.3, 30)).astype(np.float32)  # of its range

@@ -26,7 +26,11 @@ class Plan:
     camera_rgb: bool = False  # no white balance, matrix, clipping or curve: for a DNG
     look_gamma: float | None = None
     output_gamma: float | None = None
-    mend: bool = True  # remove hot pixels
+
+    @property
+    def mend(self) -> bool:
+        """Whether to remove hot pixels: only where each pixel is one site of the sensor."""
+        return self.sampling.cell is not None or self.sampling.channels == 1
 
     @property
     def stride(self) -> int:

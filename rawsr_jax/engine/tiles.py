@@ -63,7 +63,6 @@ class Enlarger:
             camera_rgb=finish.matrix is None,
             look_gamma=finish.gamma,
             output_gamma=finish.output_gamma,
-            mend=frame.counts.shape[2] == 1,
         )
         self.plan = replace(self.plan, tile=self.plan.tile // self.plan.stride * self.plan.stride)
         solves = weights is None or self.plan.blend

@@ -1,4 +1,4 @@
-"""Writing results as TIFF, JPEG, PNG and WebP. A TIFF is streamed; the others are encoded whole."""
+"""Writing results as TIFF, JPEG, PNG and WebP. TIFF and PNG are streamed; the others are encoded whole."""
 
 import contextlib
 import os
@@ -31,6 +31,7 @@ LONGEST_SIDE = {"jpeg": 65_500, "webp": 16_383, "png": 1_000_000}
 BIG_TIFF_BYTES = 2**32 - 2**28  # leaves room for data that compression makes larger
 STRIP_ROWS = 64
 _JPEG_SEGMENT = 65_000
+_PNG_FILTER_UP = 2
 
 
 @dataclass(frozen=True)
@@ -171,25 +172,29 @@ def _write_tiff(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None
 
 
 def _write_png(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
-    pixels, row = np.empty(canvas.shape, canvas.dtype), 0
-    for band in bands:
-        pixels[row : row + len(band)] = band
-        row += len(band)
-    options = {"level": 1, "filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-    encoded, header = memoryview(imagecodecs.png_encode(pixels, **options)), 33  # the signature and IHDR
-    density = _density(canvas)
+    """A strip at a time. The libraries' encoders need the whole picture, and hold it several times over."""
+    (height, width, samples), stored = canvas.shape, np.dtype(canvas.dtype).newbyteorder(">")
+    color_type, density = 2 * (samples > 2) + 4 * canvas.alpha, _density(canvas)
     chunks = {
+        b"IHDR": struct.pack(">IIBB3x", width, height, 8 * stored.itemsize, color_type),
         b"iCCP": canvas.icc and b"ICC profile\0\0" + zlib.compress(canvas.icc),
         b"pHYs": density and struct.pack(">IIB", *(round(dots / 0.0254) for dots in density["dpi"]), 1),
         b"eXIf": canvas.exif,
         b"iTXt": b"XML:com.adobe.xmp" + bytes(5) + canvas.packet,
     }
+    deflate, above = zlib.compressobj(1, strategy=zlib.Z_RLE), np.zeros(width * samples * stored.itemsize, np.uint8)
     with path.open("wb") as file:
-        file.write(encoded[:header])
+        file.write(b"\x89PNG\r\n\x1a\n")
         for name, data in chunks.items():
             if isinstance(data, bytes) and data:
                 PngImagePlugin.putchunk(file, name, data)
-        file.write(encoded[header:])
+        for strip in (band[i : i + STRIP_ROWS] for band in bands for i in range(0, len(band), STRIP_ROWS)):
+            rows = strip.astype(stored, "C").reshape(len(strip), -1).view(np.uint8)
+            filtered = np.insert(np.diff(rows, axis=0, prepend=above[None]), 0, _PNG_FILTER_UP, axis=1)
+            PngImagePlugin.putchunk(file, b"IDAT", deflate.compress(filtered.data))
+            above = rows[-1]
+        PngImagePlugin.putchunk(file, b"IDAT", deflate.flush())
+        PngImagePlugin.putchunk(file, b"IEND")
 
 
 def _density(canvas: Canvas) -> dict[str, Any]:

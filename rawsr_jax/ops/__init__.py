@@ -59,10 +59,10 @@ from rawsr_jax.ops.color import (
 from rawsr_jax.ops.interpolation import (
     WINDOW_STEP,
     border_strips,
-    edge_directions,
     extension_weights,
     interpolate_blocks,
     interpolate_window,
+    structure_tensor,
 )
 from rawsr_jax.ops.jpeg import block_dct, jpeg_round_trip
 from rawsr_jax.ops.look import (

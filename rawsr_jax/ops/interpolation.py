@@ -96,14 +96,13 @@ def border_strips(
     return *both(plane, extension), left, right
 
 
-def edge_directions(plane: Array, floor: ArrayLike) -> tuple[Array, Array]:
-    """`power_prior`'s two squeezes for each 2x2 step of a plane, less one step on each side.
+def structure_tensor(plane: Array) -> list[Array]:
+    """For each 2x2 step of a plane, less one step on each side: two terms of direction, and the squared gradient.
 
-    They come from the structure tensor, and fade where the squared gradient is under `floor`.
+    The first two over the third are `power_prior`'s squeezes.
     """
     a, b, c, d = (plane[y : len(plane) - 1 + y, x : plane.shape[1] - 1 + x] for y in (0, 1) for x in (0, 1))
     rising, falling = (b - c) / 2, (d - a) / 2
     products = settle([2 * rising * falling, falling**2 - rising**2, falling**2 + rising**2])
     rows = settle([plane[1:-2:2] + 1.5 * plane[2:-1:2] + plane[3::2] for plane in products])
-    along_axes, along_diagonals, energy = ((r[:, 1:-2:2] + 1.5 * r[:, 2:-1:2] + r[:, 3::2]) / 3.5**2 for r in rows)
-    return along_axes / (energy + floor), along_diagonals / (energy + floor)
+    return [(r[:, 1:-2:2] + 1.5 * r[:, 2:-1:2] + r[:, 3::2]) / 3.5**2 for r in rows]

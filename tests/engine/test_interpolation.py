@@ -19,7 +19,16 @@ def test_auto_finds_the_noise_and_beats_cubic(sigma):
     result = interpolate(small)
     assert result.noise == pytest.approx(sigma, abs=1.5)
     assert "power law" in result.prior
-    assert mse(result.image) < 0.85 * mse(np.asarray(Image.fromarray(small).resize((512, 512), Image.BICUBIC)))
+    assert mse(result.image) < (0.7 if sigma else 0.85) * mse(
+        np.asarray(Image.fromarray(small).resize((512, 512), Image.BICUBIC))
+    )
+
+
+def test_under_noise_calm_places_are_smoothed_and_busy_ones_kept():
+    rng = np.random.default_rng(0)
+    truth = np.hstack([np.linspace(60, 200, 128)[None].repeat(64, 0), rng.uniform(90, 170, (64, 128))])
+    error = interpolate(truth + rng.normal(0, 8, truth.shape), 1, noise=8).image - truth
+    assert error[:, :120].std() < 3.5 and error[:, 136:].std() < 8.5
 
 
 @pytest.mark.parametrize("options", [{}, {"prior": "markov"}, {"prior": "gaussian", "block": 8}])

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from rawsr_jax import InputError, ops, upscale
 from rawsr_jax.engine.tiles import Enlarger
-from rawsr_jax.frame import Box
+from rawsr_jax.frame import RGGB, Box
 from rawsr_jax.io.profiles import SRGB
 from rawsr_jax.models import load_weights
 from rawsr_jax.photo.photograph import Photograph
@@ -76,6 +76,22 @@ def test_bayes_and_fast_adapt_to_noise(tmp_path, model):
 
     told, misled = score((51041, "d", 2, (3e-3, 1e-5))), score((51041, "d", 2, (1e-6, 1e-9)))
     assert score() > told - 0.15 > misled + 0.5
+
+
+@pytest.mark.parametrize("slope", [(1, 0.15), (0.15, 1), (1, 1), (1, -1)])
+def test_bayes_is_truer_to_straight_edges_for_following_them(slope):
+    y, x = np.indices((256, 256))
+    truth = fx.halved(0.1 + 0.6 * ((slope[0] * y + slope[1] * x) % 50 < 25)[..., None].repeat(3, -1))
+    mosaic = ops.rgb_to_mosaic(fx.halved(ndimage.gaussian_filter(truth, (0.7, 0.7, 0))))[..., None]
+    sampling = ops.sensor_sampling(RGGB, 3, 1.4)
+    filters = jax.jit(ops.sensor_filters, static_argnums=0)(sampling)
+    unsteered = filters._replace(changes=filters.changes[..., : 2 * len(filters.patterns)])
+    restore = jax.jit(ops.restore_bayes, static_argnums=3)
+    steered, plain = (
+        fx.psnr(np.asarray(restore(mosaic, np.ones(3), np.full(2, 1e-7), sampling, bank)), truth[8:-8, 8:-8])
+        for bank in (filters, unsteered)
+    )
+    assert steered > plain + 0.15
 
 
 def test_hot_pixels_go_and_stars_stay(tmp_path):

@@ -53,7 +53,7 @@ def _train_or_try(config: ConfigDict, workdir: Path) -> None:
 def _parse_flags(argv: list[str]) -> list[str]:
     try:
         return flags.FLAGS(argv)
-    except (flags.Error, OSError, AttributeError, KeyError, TypeError, ValueError) as error:
+    except (flags.Error, OSError, AttributeError, KeyError, NameError, SyntaxError, TypeError, ValueError) as error:
         print(f"error: {error}\n{__doc__}", file=sys.stderr)
         sys.exit(2)
 

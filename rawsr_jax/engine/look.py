@@ -18,6 +18,7 @@ _SIGMA = 1.0  # of the blur, in those samples
 _BUSY = 0.04  # local contrast at which a sample counts half
 _LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 _GREY = 0.008  # chroma under which a picture is black and white
+_STIFFNESS = 0.7  # of the tone curve
 _RIDGE = np.array([3e-7] + [3e-6] * 3 + [6e-6] * 16 + [2e-5] * 6)
 _LOCAL_SMOOTHNESS = np.array([0.03, 0.012, 0.008, 0.004, 0.004])
 _LOCAL_RIDGE = np.array([1e-4, 3e-4, 3e-4, 1e-4, 1e-4])
@@ -114,11 +115,13 @@ def _fit_tone_curve(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, n
     x, y = np.quantile(ours, shares), np.quantile(theirs, shares)
     kept = (y < 0.99) | (x > 0.99)
     kept[0] = True
-    x, y = np.append(0, np.maximum(x[kept], 1e-3)), np.append(0, y[kept])
+    x, y = np.maximum(x[kept], 1e-3), y[kept]
     nodes = np.linspace(0, 1, ops.KNOTS) ** 1.3 * x[-1]
-    values = np.interp(nodes, x, y)
-    slopes = np.diff(values) / np.diff(nodes)
-    onward = max(slopes[-2:].mean(), 0.5 * values[-1] / nodes[-1])
+    ramps = np.clip(x[:, None], nodes[:-1], nodes[1:]) - nodes[:-1]
+    # A gain that varies over the picture puts kinks in the match, which would show as contours.
+    kinks = _STIFFNESS * x[-1] * np.diff(np.eye(ops.KNOTS - 1), 2, axis=0)
+    slopes = np.maximum(np.linalg.lstsq(np.vstack([ramps, kinks]), np.pad(y, (0, len(kinks))))[0], 0)
+    onward = max(slopes[-2:].mean(), 0.5 * y[-1] / nodes[-1])
     return nodes.astype(np.float32), np.diff(np.append(slopes, onward), prepend=0).astype(np.float32)
 
 

@@ -49,7 +49,8 @@ def pair_up(overview: np.ndarray, alignment: Alignment) -> Pairs:
     scale, shown = alignment.scale(overview.shape), np.ascontiguousarray(alignment.reference)
     if scale > 1:
         shown = cv2.resize(shown, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
-    return Pairs(overview, *alignment.resample(shown, overview.shape), max(1 / scale**2 - 1, 0) ** 0.5 / 2)
+    shown, inside = alignment.resample(shown, overview.shape)
+    return Pairs(overview, shown.clip(0, 1), inside, max(1 / scale**2 - 1, 0) ** 0.5 / 2)
 
 
 def white_balance(pairs: Pairs, matrix: np.ndarray, gamma: float | None, gains: np.ndarray) -> np.ndarray:

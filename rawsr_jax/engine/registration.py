@@ -29,7 +29,7 @@ class Alignment(NamedTuple):
         return float(np.sqrt(abs(np.linalg.det(_linear_part(self.warp)))) * 2 / np.hypot(shape[0], shape[1]))
 
     def resample(
-        self, image: np.ndarray, shape: tuple[int, ...], method: int = cv2.INTER_LINEAR
+        self, image: np.ndarray, shape: tuple[int, ...], method: int = cv2.INTER_CUBIC
     ) -> tuple[np.ndarray, np.ndarray]:
         """`image`, which covers the reference at any size, on a picture's grid; and where it has data there."""
         return _sample(image, self.reference.shape, self.warp, _places(shape), method)

@@ -18,7 +18,7 @@ from rawsr_jax.errors import InputError
 from rawsr_jax.frame import Box, Frame, mirrored_window
 from rawsr_jax.models import Weights
 
-_CPU_TILE, _ACCELERATOR_TILE = 336, 1536  # raw pixels; the first keeps a layer in the cache
+_CPU_TILE, _ACCELERATOR_TILE = 304, 1536  # raw pixels. A larger CPU tile has its scratch memory mapped anew each time
 _WORKERS = 2  # one tile is cut out and copied back while the other is computed
 
 

@@ -39,7 +39,7 @@ def test_tiles_equal_the_whole_image(raw, model):
 
 def test_a_crop_has_the_full_runs_pixels(tmp_path):
     path = fx.write_dng(tmp_path / "a.dng", fx.sensed(fx.scene(430, 450)), fx.CELLS["BGGR"], preview=fx.scene(215, 225))
-    np.testing.assert_array_equal(upscale(path, crop=(321, 317, 129, 40)), upscale(path)[634:714, 642:])
+    np.testing.assert_array_equal(upscale(path, crop=(291, 287, 159, 40)), upscale(path)[574:654, 582:])
     with pytest.raises(InputError, match="outside the picture"):
         upscale(path, crop=(391, 377, 60, 40))
 

@@ -137,16 +137,19 @@ class Bench:
 
     def split(self) -> None:
         """Where the seconds go."""
-        cases = [
-            (name, path, m) for name, path in (("1 MP", self.raw(1)), ("Large", self.large)) for m in ("fast", "bayes")
-        ]
-        for number, (name, path, model) in enumerate(cases):
-            self.run(RAWSR, "upscale", path, "-o", self.out, "--model", model, "--crop", "0,0,8,8")
-            found = self.stages("upscale", path, model, self.out / "a.tif")
+        dual = self.folder / "dual.safetensors"
+        self.stages("untrained", "dual", dual)
+        raws = {**{f"{n:g} MP": self.raw(n) for n in self.args.sizes}, "Large": self.large}
+        cases = [(name, path, model, "tif") for name, path in raws.items() for model in ("fast", "bayes")]
+        cases += [("Large", self.large, "fast", suffix) for suffix in ("dng", "jpg", "png")]
+        for number, (name, path, model, suffix) in enumerate([*cases, ("1 MP", self.raw(1), str(dual), "tif")]):
+            output = self.out / f"a.{suffix}"
+            self.run(RAWSR, "upscale", path, "-o", output, "--model", model, "--crop", "0,0,8,8")
+            found = self.stages("upscale", path, model, output)
             work = found.pop("GFLOP")
             if not number:
-                heading("Raw", "Model", *found, "Tiles' share of the convolution rate")
-            row(name, model, *found.values(), work / found["tiles"] / self.rate)
+                heading("Raw", "Model", "To", *found, "Tiles' share of the convolution rate")
+            row(name, Path(model).stem, suffix, *found.values(), work / found["tiles"] / self.rate)
 
     def interpolate(self) -> None:
         """RGB by 2, beside Pillow's Lanczos."""

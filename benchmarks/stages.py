@@ -40,15 +40,20 @@ def convolution() -> None:
 
 
 def upscale(path: str, model: str, output: str) -> None:
-    """The command's stages one after another, with its process settings and without its overlap."""
+    """The command's stages one after another, with its process settings and without its overlap.
+
+    `output`'s extension names the format.
+    """
     with stage("import"):
         from rawsr_jax import terminal
 
         terminal.set_up_process()
         from rawsr_jax.frame import Box
+        from rawsr_jax.io.dng import write_dng
         from rawsr_jax.io.files import whole_or_absent
         from rawsr_jax.io.raws import read_raw
         from rawsr_jax.io.writers import Canvas, write_image
+        from rawsr_jax.photo.naming import format_of
         from rawsr_jax.photo.photograph import Photograph
         from rawsr_jax.photo.upscaling import open_model
     with stage("read"):
@@ -56,13 +61,20 @@ def upscale(path: str, model: str, output: str) -> None:
     with stage("look and measure"):
         photograph = Photograph(Path(path), open_model(model))
     _found["look and measure"] -= _found["read"]
+    format = format_of(Path(output)) or "tiff"
+    finish = photograph.finish(photograph.space, "uint8" if format == "jpeg" else "uint16")
     with stage("first tile"):
-        enlarger = photograph.enlarger(photograph.finish(photograph.space, "uint16"))
+        enlarger = photograph.enlarger(photograph.linear_finish() if format == "dng" else finish)
         enlarger.pixels(Box(0, 0, 1, 1))
     with stage("tiles"):
         pixels = enlarger.pixels()
     with stage("write"), whole_or_absent(Path(output)) as partial:
-        write_image(partial, "tiff", Canvas(pixels.shape, "uint16"), [pixels])  # type: ignore[arg-type]
+        canvas = Canvas(pixels.shape, pixels.dtype.name)  # type: ignore[arg-type]
+        if format == "dng":
+            preview = photograph.preview(photograph.region(None))
+            write_dng(partial, canvas, [pixels], photograph.raw, photograph.metadata, preview, [])
+        else:
+            write_image(partial, format, canvas, [pixels])
     _found["GFLOP"] = _convolution_flops(photograph.weights) * pixels.size / 12 / 1e9
 
 
@@ -77,9 +89,22 @@ def _convolution_flops(weights: Any) -> float:
         return 2 * sum(part.size for part in filters) / 4
     from rawsr_jax.models.base import blank_shot
 
-    shot = blank_shot(256)._replace(reference=None)
-    cost: Any = jax.jit(weights.model.apply).lower(weights.variables, shot).cost_analysis()
+    cost: Any = jax.jit(weights.model.apply).lower(weights.variables, blank_shot(256)).cost_analysis()
     return cost["flops"] / 256**2
+
+
+def untrained(name: str, output: str) -> None:
+    """Write random weights for a model. They take as long to run as trained ones."""
+    import jax
+    import numpy as np
+
+    from rawsr_jax.models import Weights, build_model
+    from rawsr_jax.models.base import blank_shot
+
+    model, rng = build_model(name, {}), np.random.default_rng(0)
+    shapes = jax.eval_shape(model.init, jax.random.key(0), blank_shot())
+    variables = jax.tree.map(lambda s: rng.normal(0, np.prod(s.shape[:-1]) ** -0.5, s.shape).astype(s.dtype), shapes)
+    Path(output).write_bytes(Weights(model, variables).to_bytes())
 
 
 def call(path: str, model: str) -> None:
@@ -129,6 +154,6 @@ def train(name: str, steps: str) -> None:
 
 
 if __name__ == "__main__":
-    functions: list[Callable[..., None]] = [convolution, upscale, call, interpolate, train]
+    functions: list[Callable[..., None]] = [convolution, upscale, untrained, call, interpolate, train]
     next(function for function in functions if function.__name__ == sys.argv[1])(*sys.argv[2:])
     print(json.dumps(_found))

@@ -18,7 +18,8 @@ from rawsr_jax.errors import InputError
 from rawsr_jax.frame import Box, Frame, mirrored_window
 from rawsr_jax.models import Weights
 
-_CPU_TILE, _ACCELERATOR_TILE = 304, 1536  # raw pixels. A larger CPU tile has its scratch memory mapped anew each time
+# In raw pixels. Past the first, glibc maps a tile's scratch memory anew each time; only a wide halo makes up for that.
+_CPU_TILE, _WIDE_HALO_TILE, _ACCELERATOR_TILE = 304, 408, 1536
 _WORKERS = 2  # one tile is cut out and copied back while the other is computed
 
 
@@ -58,7 +59,7 @@ class Enlarger:
             sampling,
             weights.model if weights else None,
             blend=weights is not None and strength < 1,
-            tile=tile or (_CPU_TILE if jax.default_backend() == "cpu" else _ACCELERATOR_TILE),
+            tile=tile or _tile_side(weights.model.halo if weights else 0),
             dtype=finish.dtype,
             camera_rgb=finish.matrix is None,
             look_gamma=finish.gamma,
@@ -149,6 +150,12 @@ class Enlarger:
         y, x = 2 * (band_top - top), 2 * (left - band_left)
         part = np.asarray(pixels)[y : y + len(band), max(-x, 0) : band.shape[1] - x]
         band[:, max(x, 0) : max(x, 0) + part.shape[1]] = part
+
+
+def _tile_side(halo: int) -> int:
+    if jax.default_backend() != "cpu":
+        return _ACCELERATOR_TILE
+    return _CPU_TILE if 4 * halo < _CPU_TILE else _WIDE_HALO_TILE
 
 
 @functools.cache

@@ -51,7 +51,7 @@ def sensor_filters(sampling: Sampling) -> SensorFilters:
         prior = color_prior(sampling.channels, _CHROMA, case[1], case[2])
         return window_filter(prior, sampling, case[0], step=step, reach=reach, free_mean=True).weights
 
-    cases = [(ratio, 0, 0) for ratio in _RATIOS]
+    cases: list[tuple[float, ...]] = [(ratio, 0, 0) for ratio in _RATIOS]
     if step == (2, 2):  # one direction does not hold across a larger pattern
         cases += [(_EDGE_RATIO, *squeezes) for squeezes in _SECANT * np.vstack([np.eye(2), -np.eye(2)])]
     bank = jax.vmap(solved)(jnp.array(cases))
@@ -73,8 +73,8 @@ def restore_bayes(values: Array, gains: Array, noise: Array, sampling: Sampling,
     variance = noise_variance(values, noise) * (gains * root_slope(root)) ** 2
     shares, packed = settle(_shares(root, variance, step, reach)), space_to_depth(root, *step)[None]
     smooth, changes = (convolve_packed(packed, weights)[0] for weights in (filters.smooth, filters.changes))
-    changes = jnp.split(changes, changes.shape[-1] // len(filters.patterns), -1)
-    detail = sum(share[..., None] * change for share, change in zip(shares, changes))
+    parts = jnp.split(changes, changes.shape[-1] // len(filters.patterns), -1)
+    detail = sum(share[..., None] * part for share, part in zip(shares, parts))
     estimate = smooth + jnp.matmul(detail, filters.patterns, precision="highest")
     return depth_to_space(root_to_linear(estimate), 2 * step[0], 2 * step[1])
 

@@ -36,7 +36,8 @@ _OUTPUT = np.array([[1, 1,  1, 1,  1, 0],
 
 def convolve_3x3(x: Array, kernel: Array, strides: Sequence[int], padding: str, **options: Any) -> Array:
     """`jax.lax.conv_general_dilated` of (B, H, W, C) and (3, 3, C, D), at stride 1 and "SAME" or "VALID" padding."""
-    if jax.default_backend() != "cpu":  # an accelerator's library chooses its own algorithm
+    # An accelerator's library chooses its own algorithm, and a narrow layer would gain less than it costs to compile.
+    if jax.default_backend() != "cpu" or kernel.shape[-1] < 32:
         return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
     border = int(padding == "SAME")
     height = x.shape[1] + 2 * border - 2

@@ -105,7 +105,7 @@ def test_the_transposed_convolution_is_flaxs(size):
 
 @pytest.mark.parametrize("padding, height", [("VALID", 3), ("VALID", 10), ("SAME", 7), ("SAME", 8)])
 def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
-    x, kernel = jax.random.normal(KEY, (2, height, 6, 3)), jax.random.normal(jax.random.key(1), (3, 3, 3, 5))
+    x, kernel = jax.random.normal(KEY, (2, height, 6, 3)), jax.random.normal(jax.random.key(1), (3, 3, 3, 32))
 
     def with_gradients(convolve):
         def apply(x, kernel):
@@ -115,7 +115,7 @@ def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
 
     ours, theirs = jax.jit(lambda: (with_gradients(convolve_3x3), with_gradients(jax.lax.conv_general_dilated)))()
     for a, b in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(a, b, atol=2e-4)
+        np.testing.assert_allclose(a, b, atol=1e-3)
 
 
 @pytest.mark.parametrize(

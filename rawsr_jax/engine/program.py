@@ -76,23 +76,23 @@ def render_tile(
     if plan.mend:
         window = ops.remove_hot_pixels(window[..., 0], settings.noise, ops.sensor_window(plan.sampling)[0])[..., None]
     window = _middle(window, plan.tile + 2 * plan.reach)
-    restored = []
+    restored: list[tuple[Array, Upscaler | None]] = []
     if plan.model is None or plan.blend:
         step, reach = ops.sensor_window(plan.sampling)
         near = centre_crop(window[None], *(plan.tile + 2 * reach * n for n in step))[0]
         rgb = ops.restore_bayes(
             near, settings.gains * settings.exposure, settings.noise, plan.sampling, settings.filters
         )
-        restored.append((rgb, True))
+        restored.append((rgb, None))
     if plan.model is not None:
-        restored.append(
-            (_run_model(plan, plan.model, settings, window[..., 0], bounds, reference), plan.model.linear_output)
-        )
+        restored.append((_run_model(plan, plan.model, settings, window[..., 0], bounds, reference), plan.model))
 
     results, finite = [], jnp.asarray(True)
-    for rgb, linear in restored:
-        planes = ops.settle(ops.rgb_to_planes(_middle(rgb, 2 * plan.tile)))
+    for rgb, model in restored:
+        planes, linear = ops.settle(ops.rgb_to_planes(_middle(rgb, 2 * plan.tile))), not model or model.linear_output
         finite &= jnp.isfinite(sum(plane.sum() for plane in planes))
+        if model and linear:
+            planes = _kept_full(planes, _middle(window, plan.tile + 4)[..., 0], settings.gains * settings.exposure)
         results.append(_finish(plan, settings, planes, bounds) if linear else _convert(plan, settings, planes))
     planes = [a + settings.strength * (b - a) for a, b in zip(*results)] if plan.blend else results[0]
     if plan.dtype != "float32":
@@ -111,6 +111,17 @@ def _run_model(
             reference = jnp.stack(ops.apply_look(jnp.unstack(reference, axis=-1), settings.look, field), -1)
     shot = shot._replace(reference=None if reference is None else reference[None])
     return model.apply(settings.variables, shot, method="interior")[0]
+
+
+def _kept_full(planes: list[Array], mosaic: Array, gains: Array) -> list[Array]:
+    """Where a colour is saturated in a Bayer block and all around it, a network's ripple must not dim it."""
+    red, green, other_green, blue = (mosaic[y::2, x::2] for y in (0, 1) for x in (0, 1))
+    floors = []
+    for gain, sites in zip(gains, ops.settle([red, jnp.minimum(green, other_green), blue])):
+        sites = jnp.minimum(jnp.minimum(sites[:-2], sites[1:-1]), sites[2:])
+        sites = jnp.minimum(jnp.minimum(sites[:, :-2], sites[:, 1:-1]), sites[:, 2:])
+        floors.append(jnp.where(sites >= 1, gain, -jnp.inf))
+    return [jnp.maximum(plane, floor[..., None]) for plane, floor in zip(planes, ops.settle(floors))]
 
 
 def _finish(plan: Plan, settings: Settings, planes: list[Array], bounds: Array) -> list[Array]:

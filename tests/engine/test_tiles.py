@@ -62,7 +62,7 @@ def test_in_a_noisy_sky_grid_and_banding_stay_under_one_level(tmp_path):
     sky = np.linspace([0.3, 0.45, 0.7], [0.36, 0.5, 0.73], 400)[:, None].repeat(400, 1)
     values = fx.sensed(sky) + np.random.default_rng(0).normal(size=sky.shape) * np.sqrt(2e-4 * fx.sensed(sky))
     error = upscale(fx.write_dng(tmp_path / "a.dng", values)) / 257 - 255 * sky.repeat(2, 0).repeat(2, 1)
-    assert np.ptp(error.reshape(100, 8, 100, 8, 3).mean((0, 2)), axis=(0, 1)).max() < 0.8
+    assert np.ptp(error.reshape(100, 8, 100, 8, 3).mean((0, 2)), axis=(0, 1)).max() < 0.5
     assert np.abs(error.mean(1) - error.mean((0, 1))).max() < 0.8 and np.abs(error.mean((0, 1))).max() < 0.8
 
 

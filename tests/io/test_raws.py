@@ -51,7 +51,7 @@ def test_blown_highlights_are_white_even_if_the_sensor_clips_early(tmp_path, sat
     values[20:70, 30:90] = 4
     path = fx.write_dng(tmp_path / "a.dng", np.minimum(values, saturation))
     blown = upscale(path, model=model)[60:120, 80:160] / 257
-    assert blown.min() > 250 and blown.mean() > 254.5
+    assert blown.min() > 254.5
 
 
 def test_a_plausible_camera_white_level_is_preferred(tmp_path):

@@ -10,6 +10,7 @@ from jax import Array
 
 from rawsr_jax import ops
 from rawsr_jax.engine.traces import StoredJit
+from rawsr_jax.frame import RGGB
 from rawsr_jax.models import Shot, Upscaler
 from rawsr_jax.models.base import centre_crop
 
@@ -76,22 +77,23 @@ def render_tile(
     if plan.mend:
         window = ops.remove_hot_pixels(window[..., 0], settings.noise, ops.sensor_window(plan.sampling)[0])[..., None]
     window = _middle(window, plan.tile + 2 * plan.reach)
-    restored: list[tuple[Array, Upscaler | None]] = []
+    restored = []
     if plan.model is None or plan.blend:
         step, reach = ops.sensor_window(plan.sampling)
         near = centre_crop(window[None], *(plan.tile + 2 * reach * n for n in step))[0]
         rgb = ops.restore_bayes(
             near, settings.gains * settings.exposure, settings.noise, plan.sampling, settings.filters
         )
-        restored.append((rgb, None))
+        restored.append((rgb, True))
     if plan.model is not None:
-        restored.append((_run_model(plan, plan.model, settings, window[..., 0], bounds, reference), plan.model))
+        rgb = _run_model(plan, plan.model, settings, window[..., 0], bounds, reference)
+        restored.append((rgb, plan.model.linear_output))
 
     results, finite = [], jnp.asarray(True)
-    for rgb, model in restored:
-        planes, linear = ops.settle(ops.rgb_to_planes(_middle(rgb, 2 * plan.tile))), not model or model.linear_output
+    for rgb, linear in restored:
+        planes = ops.settle(ops.rgb_to_planes(_middle(rgb, 2 * plan.tile)))
         finite &= jnp.isfinite(sum(plane.sum() for plane in planes))
-        if model and linear:
+        if linear and plan.sampling.cell == RGGB:
             planes = _kept_full(planes, _middle(window, plan.tile + 4)[..., 0], settings.gains * settings.exposure)
         results.append(_finish(plan, settings, planes, bounds) if linear else _convert(plan, settings, planes))
     planes = [a + settings.strength * (b - a) for a, b in zip(*results)] if plan.blend else results[0]
@@ -114,7 +116,7 @@ def _run_model(
 
 
 def _kept_full(planes: list[Array], mosaic: Array, gains: Array) -> list[Array]:
-    """Where a colour is saturated in a Bayer block and all around it, a network's ripple must not dim it."""
+    """Where a colour is saturated in a Bayer block and all around it, ringing must not dim it."""
     red, green, other_green, blue = (mosaic[y::2, x::2] for y in (0, 1) for x in (0, 1))
     floors = []
     for gain, sites in zip(gains, ops.settle([red, jnp.minimum(green, other_green), blue])):

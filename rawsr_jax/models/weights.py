@@ -1,6 +1,7 @@
 """The weights file: safetensors, with the model's settings, how it was trained and a format version."""
 
 import dataclasses
+import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +41,10 @@ class Weights:
         }
         arrays = {k: np.ascontiguousarray(v) for k, v in traverse_util.flatten_dict(self.variables, sep="/").items()}
         return safetensors.numpy.save(arrays, {_KEY: json.dumps(header)})
+
+    def digest(self) -> str:
+        """The SHA-256 of `to_bytes`."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()
 
 
 def load_weights(name: str | Path) -> Weights:

@@ -1,6 +1,5 @@
 """`rawsr upscale` and `rawsr_jax.upscale`."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -101,7 +100,7 @@ class Upscaling:
 
     def __init__(self, options: Options) -> None:
         self.options, self.weights = options, open_model(options.model)
-        model = hashlib.sha256(self.weights.to_bytes()).hexdigest() if self.weights else "bayes"
+        model = self.weights.digest() if self.weights else "bayes"
         reference = "file" if options.reference_file else options.reference
         chosen = (float(options.strength), options.box, options.color_space, options.compress, options.strip_metadata)
         self.settings = repr(("upscale", model, reference, *chosen))

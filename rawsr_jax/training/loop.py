@@ -4,7 +4,6 @@ import contextlib
 import copy
 import datetime
 import functools
-import hashlib
 import signal
 import sys
 import threading
@@ -60,8 +59,7 @@ class Run:
         self.config, self.workdir = copy.deepcopy(config), workdir
         self.config.conditions = config.conditions or self.source.conditions
         self.recipe = {key: value for key, value in self.config.to_dict().items() if key not in _NOT_THE_RUN}
-        start_digest = hashlib.sha256(self.start.to_bytes()).hexdigest() if self.start else ""
-        identity = {**self.recipe, "data": self.source.digest, "start_from": start_digest}
+        identity = {**self.recipe, "data": self.source.digest, "start_from": self.start.digest() if self.start else ""}
         self.checkpoints = Checkpoints(workdir / "checkpoints", identity)
         self.board = SummaryWriter(str(workdir / "tensorboard")) if jax.process_index() == 0 else None
         self.validate = build_validation(self.model, self.config)

@@ -57,6 +57,11 @@ class Frame:
         """The pattern as it reads from that pixel."""
         return self.cell and tuple(map(tuple, np.roll(self.cell, (-top, -left), (0, 1)).tolist()))
 
+    def place(self, y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Positions in `counts`, as distances from the picture's centre in half-diagonals."""
+        (left, top, width, height), unit = self.crop, np.hypot(*self.size) / 2
+        return (y - top - height / 2) * self.stretch[0] / unit, (x - left - width / 2) * self.stretch[1] / unit
+
     def window(self, top: int, left: int, height: int, width: int) -> np.ndarray:
         """(height, width, 1 or C) float32 with black at 0 and saturation at 1. Past the edges it is mirrored."""
         values = mirrored_window(self.counts, Box(left, top, width, height), self.period).astype(np.float32, "C")

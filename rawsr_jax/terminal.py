@@ -2,11 +2,9 @@
 
 import collections
 import contextlib
-import ctypes
 import gc
 import logging
 import os
-import platform
 import signal
 import sys
 import warnings
@@ -18,13 +16,13 @@ import typer
 from rich.console import Console
 from rich.progress import Progress, TimeRemainingColumn
 
+from rawsr_jax.allocator import keep_freed_memory
 from rawsr_jax.errors import InputError, UsageError
 
 if TYPE_CHECKING:
     from rawsr_jax.photo.batch import Operation, Outcome
     from rawsr_jax.photo.naming import Job
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -33,10 +31,7 @@ def set_up_process() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("rawsr-jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and take time from XLA's
-    if platform.libc_ver()[0] == "glibc":
-        # By default each tile's scratch memory goes back to the kernel and is faulted in again: a seventh of the run.
-        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 2**27), (_M_TRIM_THRESHOLD, 2**28)):
-            ctypes.CDLL(None).mallopt(option, value)
+    keep_freed_memory(2**27)
     gc.set_threshold(200_000)  # importing and tracing make many objects, and little garbage
     warnings.filterwarnings("ignore", message=".*persistent compilation cache")
     logging.getLogger("tifffile").disabled = True

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from rawsr_jax import ops
-from rawsr_jax.engine import look, measure
+from rawsr_jax.engine import look, measure, patches
 from rawsr_jax.engine.overview import render_overview
 from rawsr_jax.engine.registration import align
 from rawsr_jax.errors import InputError
@@ -46,7 +46,7 @@ def load_truth(path: Path, seed: int) -> Truth:
     mosaic = frame.window(top, left, *(-(-2 * n // _STEP) * _STEP for n in (height, width)))[..., 0]
     linear = np.asarray(_bin_mosaic(mosaic))[:height, :width].clip(0, 1)
 
-    noise = measure.measure_noise(frame, measure.sample_patches(frame))
+    noise = measure.measure_noise(frame, patches.even_patches(frame).values)
     make = raw_metadata(path, raw.preview, raw.facts).text(_MAKE)
     make = make or (str(raw.dng_tags[_UNIQUE_MODEL].value) if _UNIQUE_MODEL in raw.dng_tags else "")
     camera = ops.Camera(frame.matrix.astype(np.float32), frame.gains.astype(np.float32))

@@ -1,18 +1,21 @@
-"""What is measured once for each frame, so that no tile takes statistics of its own: exposure, noise and blur."""
+"""What is measured once for each frame, so that no tile takes statistics of its own: exposure, noise and optics."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
 from rawsr_jax import ops
+from rawsr_jax.engine.focus import BlurField, measure_blur, unknown_blur
+from rawsr_jax.engine.fringes import measure_fringes
+from rawsr_jax.engine.patches import SIDE, crisp_patches, even_patches
 from rawsr_jax.engine.traces import StoredJit
 from rawsr_jax.frame import Frame
-from rawsr_jax.models import Shot, Upscaler, Weights
+from rawsr_jax.models import Weights
 
-_PATCH, _GRID = 96, 11  # raw pixels a side, and patches along each side of the frame
 _MOST_EXPOSURE = 8
+_CREDIBLE = 2  # the factor within which a stated noise variance must agree with the measured one
 _GOOD_LENS = 1.4  # blur radius, in output pixels
 
 
@@ -21,17 +24,22 @@ class Measurements(NamedTuple):
 
     exposure: np.float32
     noise: np.ndarray
-    blur: np.ndarray  # for a model that estimates it
+    fringes: np.ndarray
+    blur: BlurField  # for a model that estimates it
     optics: float  # for the Bayesian solve
 
 
 def measure_frame(frame: Frame, overview: np.ndarray, weights: Weights | None) -> Measurements:
     """All that `weights` and the Bayesian solve need to know."""
-    exposure, patches = np.float32(measure_exposure(overview, frame.gains)), sample_patches(frame)
-    noise, blur = measure_noise(frame, patches), np.zeros(3, np.float32)
+    exposure, even, crisp = (
+        np.float32(measure_exposure(overview, frame.gains)),
+        even_patches(frame),
+        crisp_patches(frame),
+    )
+    noise, fringes, blur = measure_noise(frame, even.values), measure_fringes(frame, crisp), unknown_blur()
     if weights and weights.model.estimates_blur:
-        blur = measure_blur(weights, patches, frame.gains.astype(np.float32) * exposure, noise)
-    return Measurements(exposure, noise, blur, measure_optics(frame, patches))
+        blur = measure_blur(frame, weights, crisp, frame.gains.astype(np.float32) * exposure, noise)
+    return Measurements(exposure, noise, fringes, blur, measure_optics(frame, crisp.values))
 
 
 def measure_exposure(overview: np.ndarray, gains: np.ndarray) -> float:
@@ -39,25 +47,20 @@ def measure_exposure(overview: np.ndarray, gains: np.ndarray) -> float:
     return float(np.clip(0.6 / max(np.quantile((overview[::2, ::2] * gains).mean(-1), 0.99), 1e-6), 1, _MOST_EXPOSURE))
 
 
-def sample_patches(frame: Frame) -> np.ndarray:
-    """(N, 96, 96, 1 or C) windows from all over the picture. Those of a Bayer mosaic read RGGB."""
-    origin, crop = frame.bayer_origin or (0, 0), frame.crop
-    tops, lefts = (
-        (start + np.linspace(0, max(length - _PATCH, 0), _GRID).astype(int) - shift) // period * period + shift
-        for start, length, shift, period in zip((crop.y, crop.x), (crop.height, crop.width), origin, frame.period)
-    )
-    return np.stack([frame.window(top, left, _PATCH, _PATCH) for top in tops for left in lefts])
-
-
 def measure_noise(frame: Frame, patches: np.ndarray) -> np.ndarray:
-    """The (2,) noise level: the file's own statement, else an estimate."""
-    if frame.noise:
-        return np.array(frame.noise, np.float32)
+    """The (2,) noise level: the file's own statement if the pixels bear it out, else an estimate."""
     rows, columns = frame.period
-    down, across = _PATCH // (8 * rows), _PATCH // (8 * columns)
+    down, across = SIDE // (8 * rows), SIDE // (8 * columns)
     patches = patches[:, : down * 8 * rows, : across * 8 * columns]
     sites = patches.reshape(len(patches), down, 8, rows, across, 8, columns, -1)
-    return np.asarray(_estimate_noise(None, sites.transpose(0, 1, 3, 4, 6, 7, 2, 5).reshape(-1, 8, 8)))
+    blocks = sites.transpose(0, 1, 3, 4, 6, 7, 2, 5).reshape(-1, 8, 8)
+    found, plain = jax.device_get(_estimate_noise(None, blocks))
+    if not frame.noise:
+        return found
+    stated, levels = np.array(frame.noise, np.float32), np.quantile(blocks.mean((1, 2)).clip(0), [0.1, 0.9])
+    ratios = np.polyval(stated, levels) / np.polyval(found, levels)
+    # Texture can only raise the estimate, so a lower statement is contradicted by plain noise alone.
+    return found if ratios.max() > _CREDIBLE or (plain and ratios.min() < 1 / _CREDIBLE) else stated
 
 
 def measure_optics(frame: Frame, patches: np.ndarray) -> float:
@@ -78,21 +81,6 @@ def edge_abruptness(images: np.ndarray, step: int) -> float:
     return float(np.sqrt(bend / slope))
 
 
-def measure_blur(weights: Weights, patches: np.ndarray, gains: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The (3,) blur of the picture's sharper part. Undoing more would oversharpen what is in focus."""
-    shot = Shot(patches[..., 0], gains[None], noise[None])  # type: ignore[arg-type]
-    blurs, precisions = jax.device_get(_probe(weights.model, weights.variables, shot))
-    order = np.argsort(blurs[:, 0])
-    votes = precisions[order] ** 2
-    sharper = np.cumsum(votes) - votes < 0.7 * votes.sum()
-    return np.average(blurs[order], 0, votes * sharper).astype(np.float32)
-
-
 @StoredJit
-def _estimate_noise(_: None, blocks: Array) -> Array:
-    return ops.estimate_noise(blocks)
-
-
-@StoredJit
-def _probe(model: Upscaler, variables: Any, shot: Shot) -> tuple[Array, Array]:
-    return model.apply(variables, shot, method="probe")  # type: ignore[return-value]
+def _estimate_noise(_: None, blocks: Array) -> tuple[Array, Array]:
+    return ops.estimate_noise(blocks), ops.noise_is_plain(blocks)

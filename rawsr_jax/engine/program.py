@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from rawsr_jax import ops
+from rawsr_jax.engine.focus import BlurField, softness_at
 from rawsr_jax.engine.traces import StoredJit
 from rawsr_jax.frame import RGGB
-from rawsr_jax.models import Shot, Upscaler
+from rawsr_jax.models import Shot, Softening, Upscaler
 from rawsr_jax.models.base import centre_crop
 
 
@@ -30,7 +32,7 @@ class Plan:
 
     @property
     def mend(self) -> bool:
-        """Whether to remove hot pixels: only where each pixel is one site of the sensor."""
+        """Whether to remove bad pixels: only where each pixel is one site of the sensor."""
         return self.sampling.cell is not None or self.sampling.channels == 1
 
     @property
@@ -46,9 +48,14 @@ class Plan:
         return -(-max(own, reach * max(step)) // self.stride) * self.stride
 
     @property
+    def fringe_halo(self) -> int:
+        """Raw pixels that removing fringes takes. It needs red, green and blue."""
+        return ops.FRINGE_HALO * (self.sampling.channels == 3)
+
+    @property
     def halo(self) -> int:
         """Raw pixels that the program reads around a tile."""
-        return self.reach + (max(ops.sensor_window(self.sampling)[0]) + 1) * self.mend
+        return self.reach + self.fringe_halo + (max(ops.sensor_window(self.sampling)[0]) + 1) * self.mend
 
 
 class Settings(NamedTuple):
@@ -57,7 +64,9 @@ class Settings(NamedTuple):
     gains: Any  # (C,) white balance
     exposure: Any
     noise: Any
-    blur: Any
+    fringes: Any
+    blur: BlurField
+    half_size: Any  # (2,) half the picture's height and width, in half-diagonals
     matrix: Any  # (3, C) white-balanced values to the look's linear RGB
     look: ops.Look | None
     output_matrix: Any  # from the look's linear RGB to the output's, or None if the spaces are the same
@@ -75,7 +84,11 @@ def render_tile(
     `bounds` (2, 2) gives the tile's two ends along y and x, as fractions of the picture.
     """
     if plan.mend:
-        window = ops.remove_hot_pixels(window[..., 0], settings.noise, ops.sensor_window(plan.sampling)[0])[..., None]
+        window = ops.remove_bad_pixels(window[..., 0], settings.noise, ops.sensor_window(plan.sampling)[0])[..., None]
+    if plan.fringe_halo:
+        window = _without_fringes(
+            plan, settings, _middle(window, plan.tile + 2 * (plan.reach + plan.fringe_halo)), bounds
+        )
     window = _middle(window, plan.tile + 2 * plan.reach)
     restored = []
     if plan.model is None or plan.blend:
@@ -102,10 +115,26 @@ def render_tile(
     return ops.planes_to_rgb(ops.settle(planes)), finite
 
 
+def _without_fringes(plan: Plan, settings: Settings, window: Array, bounds: Array) -> Array:
+    places = (np.arange(len(window)) - plan.reach - plan.fringe_halo + 0.5) / plan.tile
+    y, x = ((2 * along - 1) * half for along, half in zip(_across(bounds, places), settings.half_size))
+    return jax.lax.cond(
+        settings.fringes.any(),
+        lambda: ops.remove_fringes(
+            window, plan.sampling.cell, settings.gains * settings.exposure, settings.fringes, y, x
+        ),
+        lambda: _middle(window, len(window) - 2 * plan.fringe_halo),
+    )
+
+
 def _run_model(
     plan: Plan, model: Upscaler, settings: Settings, mosaic: Array, bounds: Array, reference: Array | None
 ) -> Array:
-    shot = Shot(mosaic[None], settings.gains[None] * settings.exposure, settings.noise[None], settings.blur[None])
+    shot = Shot(mosaic[None], settings.gains[None] * settings.exposure, settings.noise[None])
+    if model.estimates_blur:
+        places = _across(bounds, (np.arange(0, len(mosaic), 2) - plan.reach + 1) / plan.tile)
+        softening = Softening(settings.blur.softest[None], softness_at(settings.blur, *places)[None])
+        shot = shot._replace(blur=settings.blur.sharpest[None], softening=softening)
     if model.needs_reference and reference is None:  # rendered here, since a camera's JPEG is not aligned to the pixel
         reference = ops.develop(mosaic, ops.Camera(settings.matrix, settings.gains), quality=None)
         if settings.look is not None:
@@ -148,7 +177,12 @@ def _convert(plan: Plan, settings: Settings, planes: list[Array]) -> list[Array]
 
 
 def _field(look: ops.Look, bounds: Array, places: np.ndarray) -> Array:
-    return ops.look_field(look.grid, *(start + places * (end - start) for start, end in bounds))
+    return ops.look_field(look.grid, *_across(bounds, places))
+
+
+def _across(bounds: Array, places: np.ndarray) -> list[Array]:
+    """Fractions of the tile, as fractions of the picture along y and x."""
+    return [start + places * (end - start) for start, end in bounds]
 
 
 def _middle(image: Array, size: int) -> Array:

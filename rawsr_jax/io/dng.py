@@ -86,6 +86,7 @@ def write_dng(
             shape=canvas.shape,
             dtype="uint16",
             photometric="linear_raw",
+            extrasamples=False,  # or tifffile takes two of the three for extras, and Adobe's reader refuses the file
             planarconfig="contig",
             metadata=None,
             software=False,

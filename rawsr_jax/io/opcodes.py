@@ -81,7 +81,10 @@ def apply_gain_map(
 
 
 def move_opcode(opcode: Opcode, shape: tuple[int, int], orientation: int, region: Box) -> Opcode | None:
-    """A lens correction of the stored image of `shape`, restated for an upright `region` of it. None if impossible."""
+    """A lens correction of the stored image of `shape`, restated for an upright `region` of it. None if impossible.
+
+    A warp gets green's terms for every plane, since the result's colours have been brought together already.
+    """
     if opcode.stage != 3 or opcode.kind not in (WARP_RECTILINEAR, WARP_FISHEYE, VIGNETTE):
         return None
     head = 0 if opcode.kind == VIGNETTE else 4
@@ -90,6 +93,8 @@ def move_opcode(opcode: Opcode, shape: tuple[int, int], orientation: int, region
         raise InputError("its DNG lens correction is damaged")
     numbers = np.frombuffer(opcode.data, ">f8", offset=head)
     terms, centre = numbers[:-2].reshape(-1, width).astype(float), numbers[-2:]
+    if len(terms) > 1:
+        terms[:] = terms[1]
 
     corners = upright(np.array([[[0, 0], [1, 0]], [[0, 1], [1, 1]]]), orientation)  # stored (x, y) of upright corners
     turn = np.array([corners[0, 1] - corners[0, 0], corners[1, 0] - corners[0, 0]])  # stored to upright directions

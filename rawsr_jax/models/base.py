@@ -6,6 +6,15 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from rawsr_jax.ops import BLUR_TERMS
+
+
+class Softening(NamedTuple):
+    """How the blur grows across a capture, from `Shot.blur` where `share` is 0 to `blur` where it is 1."""
+
+    blur: Array  # (B, 7)
+    share: Array  # (B, H / 2, W / 2)
+
 
 class Shot(NamedTuple):
     """A batch of captures. A model reads the fields that it needs."""
@@ -13,8 +22,9 @@ class Shot(NamedTuple):
     mosaic: Array  # (B, H, W) RGGB, in sensor units of 0..1, without white balance
     gains: Array  # (B, 3) white balance times exposure
     noise: Array  # (B, 2) noise level, as in `ops.noise`
-    blur: Array | None = None  # (B, 3) `ops.blur_shape`, for a model that estimates it
+    blur: Array | None = None  # (B, 7) `ops.blur_shape`, for a model that estimates it
     reference: Array | None = None  # (B, H, W, 3) sRGB aligned with the mosaic, for a model that needs it
+    softening: Softening | None = None  # None if the blur is the same all over
 
 
 class Upscaler(nn.Module):
@@ -25,6 +35,9 @@ class Upscaler(nn.Module):
 
     estimates_blur: ClassVar[bool] = False
     """True if the model has a `probe` method, and reads `Shot.blur`."""
+
+    growable: ClassVar[tuple[str, ...]] = ()
+    """Settings that may be raised when fine-tuning: what they add starts at zero, and renames nothing."""
 
     stride: ClassVar[int] = 2
     """Moving the input by this many raw pixels moves the output and changes nothing else."""
@@ -47,7 +60,7 @@ class Upscaler(nn.Module):
 def blank_shot(size: int = 64) -> Shot:
     """One black capture, to give a model its shapes."""
     zeros = jnp.zeros((1, size, size, 3))
-    return Shot(zeros[..., 0], jnp.ones((1, 3)), jnp.zeros((1, 2)), jnp.zeros((1, 3)), zeros)
+    return Shot(zeros[..., 0], jnp.ones((1, 3)), jnp.zeros((1, 2)), jnp.zeros((1, BLUR_TERMS)), zeros)
 
 
 def centre_crop(images: Array, height: int, width: int) -> Array:

@@ -10,7 +10,7 @@ from jax import Array
 
 from rawsr_jax import ops
 from rawsr_jax.models.base import Shot, Upscaler, centre_crop
-from rawsr_jax.models.layers import double
+from rawsr_jax.models.layers import double, halve
 from rawsr_jax.models.winograd import convolve_3x3
 
 _SCALE = 16  # brings ordinary detail, in root units, to about 1
@@ -25,8 +25,23 @@ class Features(NamedTuple):
     sigma: Array  # its noise, and zero where the sensor is saturated
 
 
+class Context(NamedTuple):
+    """What steers the gates."""
+
+    codes: Array  # (B, 1 or 2, 32) for the sharpest blur, and for any softest
+    share: Array | None  # (B, h, w, 1) of the softest
+
+    def halved(self) -> "Context":
+        """For the next coarser level."""
+        return self if self.share is None else self._replace(share=halve(self.share))
+
+
 class Fast(Upscaler):
     """Gated residual blocks at the packed size (`width`, `outer` each way) and at half of it (`inner_width`, `inner`).
+
+    `coarse` blocks work at a quarter of the packed size, beside the inner ones, and `late` ones follow at each of the
+    two finer sizes. Both start at zero, so they can be added to a trained network. It reads the first `blur_terms` of
+    `ops.blur_shape`.
 
     The network has no biases, and sees only detail and noise: a flat, clean field gives exactly zero, so no grid.
     Colour, blur and noise steer it by scaling channels.
@@ -36,20 +51,27 @@ class Fast(Upscaler):
     inner_width: int = 64
     outer: int = 1
     inner: int = 3
+    coarse: int = 0
+    late: int = 0
+    blur_terms: int = 3
 
     linear_output: ClassVar[bool] = True
     estimates_blur: ClassVar[bool] = True
-    stride: ClassVar[int] = 4
+    growable: ClassVar[tuple[str, ...]] = ("coarse", "late", "blur_terms")
+
+    @property
+    def stride(self) -> int:  # type: ignore[override]
+        return 8 if self.coarse else 4
 
     @property
     def halo(self) -> int:
-        return 4 + 8 * self.outer + 8 * self.inner
+        return 4 + 8 * self.outer + max(8 * self.inner, 16 * self.coarse) + 12 * self.late
 
     def setup(self) -> None:
-        self.estimator = BlurEstimator()
+        self.estimator = BlurEstimator(self.blur_terms, self.late)
 
     def probe(self, shot: Shot) -> tuple[Array, Array]:
-        """Each capture's (B, 3) `ops.blur_shape` as judged from its mosaic, and the (B,) precision of that."""
+        """Each capture's (B, blur_terms) `ops.blur_shape` as judged from its mosaic, and the (B,) precision of that."""
         return self.estimator(_features(shot, "SAME"))
 
     def interior(self, shot: Shot) -> Array:
@@ -62,7 +84,11 @@ class Fast(Upscaler):
         assert shot.blur is not None
         features = _features(shot, padding)
         shot_noise = (jnp.log(shot.noise[:, :1] * shot.gains[:, 1:2] + 1e-5) + 8) / 3
-        context = nn.gelu(nn.Dense(32, name="context")(jnp.concatenate([shot.blur, shot_noise], -1)))
+        blurs = [shot.blur, shot.softening.blur] if shot.softening else [shot.blur]
+        facts = [jnp.concatenate([blur[:, :3], shot_noise, blur[:, 3 : self.blur_terms]], -1) for blur in blurs]
+        codes = nn.gelu(nn.Dense(32, name="context")(jnp.stack(facts, 1)))
+        context = Context(codes, shot.softening.share[..., None] if shot.softening else None)
+        inner = context.halved()
         block = functools.partial(GatedBlock, padding=padding)
 
         x = _conv(self.width, 3, padding, name="stem")(jnp.concatenate([features.detail, features.sigma], -1) * _SCALE)
@@ -70,12 +96,26 @@ class Fast(Upscaler):
         for _ in range(self.outer):
             x = block()(x, context)
         y = _conv(self.inner_width, 2, "VALID", strides=2, name="down")(x)
+        if self.coarse:
+            # The packed detail holds little of what is wide: a lens's tail, or a blotch of colour noise.
+            half = halve(features.root)
+            wide = _conv(self.inner_width, 1, gain=0, name="band")(_band(half, padding) * _SCALE)
+            y += _like(wide, y)
+            wide = CoarseLevel(self.coarse, padding)(y, half, inner.halved())
+            if padding == "VALID":  # the inner blocks need not give more than the coarse ones do
+                y = centre_crop(y, *(min(a, b + 4 * self.inner) for a, b in zip(y.shape[1:3], wide.shape[1:3])))
         for _ in range(self.inner):
-            y = block()(y, context)
+            y = block()(y, inner)
+        if self.coarse:
+            y += _like(wide, y)
+        for n in range(self.late):
+            y = block(gain=0, name=f"late_inner_{n}")(y, inner)
         y = double(_conv(4 * self.width, 1, gain=0.5, name="up")(y))
         x = _like(x, y) + y
         for _ in range(self.outer):
             x = block()(x, context)
+        for n in range(self.late):
+            x = block(gain=0, name=f"late_outer_{n}")(x, context)
         x = jnp.concatenate([x, Gate(3 * self.width, 1, name="head")(x, context)], -1)
         (missed,) = ops.settle([_zero_dense(48, use_bias=False, name="out")(x)])
 
@@ -93,9 +133,11 @@ class Gate(nn.Module):
     padding: str = "SAME"
 
     @nn.compact
-    def __call__(self, x: Array, context: Array) -> Array:
+    def __call__(self, x: Array, context: Context) -> Array:
         x = _conv(self.features, self.size, self.padding, gain=2)(x)
-        x *= 1 + _zero_dense(self.features)(context)[:, None, None]
+        scales = 1 + _zero_dense(self.features)(context.codes)[:, None]
+        first, last = scales[:, :, :1], scales[:, :, -1:]
+        x *= first if context.share is None else first + _like(context.share, x) * (last - first)
         value, gate = jnp.split(x, 2, -1)
         return ops.settle([value * (1 + gate * jax.lax.rsqrt(1 + gate * gate))])[0]
 
@@ -104,15 +146,37 @@ class GatedBlock(nn.Module):
     """A residual pair of 3x3 convolutions with a gate between them."""
 
     padding: str
+    gain: float = 0.2  # of the second's initial variance
 
     @nn.compact
-    def __call__(self, x: Array, context: Array) -> Array:
-        change = _conv(x.shape[-1], 3, self.padding, gain=0.2)(Gate(x.shape[-1], 3, self.padding)(x, context))
+    def __call__(self, x: Array, context: Context) -> Array:
+        change = _conv(x.shape[-1], 3, self.padding, gain=self.gain)(Gate(x.shape[-1], 3, self.padding)(x, context))
         return ops.settle([_like(x, change) + change])[0]
+
+
+class CoarseLevel(nn.Module):
+    """Gated blocks at half the size of `x`, which also see the wide detail in a `level` at its scale."""
+
+    blocks: int
+    padding: str
+
+    @nn.compact
+    def __call__(self, x: Array, level: Array, context: Context) -> Array:
+        width = x.shape[-1]
+        level = centre_crop(level, *(n + 4 * (self.padding == "VALID") for n in x.shape[1:3]))
+        band = _conv(width, 1, name="band")(_band(halve(level), self.padding) * _SCALE)
+        x = _conv(width, 2, "VALID", strides=2, name="down")(x) + band
+        for _ in range(self.blocks):
+            x = GatedBlock(self.padding, gain=0)(x, context)
+        # Repeating, unlike a shuffle, cannot turn an even input into a grid.
+        return double(jnp.tile(_conv(width, 1, gain=0, name="up")(x), 4))
 
 
 class BlurEstimator(nn.Module):
     """Votes on the blur at each place, and weighs the votes by their own confidence."""
+
+    terms: int
+    late: int  # further residual layers
 
     @nn.compact
     def __call__(self, features: Features) -> tuple[Array, Array]:
@@ -121,9 +185,12 @@ class BlurEstimator(nn.Module):
         x = jnp.concatenate([features.detail / contrast, features.sigma / contrast, jnp.log(contrast * 50) / 2], -1)
         for width, size, stride in ((32, 4, 2), (32, 3, 1), (48, 3, 2), (48, 1, 1)):
             x = nn.relu(nn.Conv(width, (size, size), stride, "VALID", kernel_init=nn.initializers.he_normal())(x))
-        votes = _zero_dense(4)(x)
-        weights = jnp.exp(6 * jnp.tanh(votes[..., 3:] / 6) + 2)
-        return (votes[..., :3] * weights).sum((1, 2)) / weights.sum((1, 2)), weights.mean((1, 2, 3))
+        for n in range(self.late):
+            hidden = nn.relu(_conv(48, 3, gain=2, name=f"late_in_{n}")(x))
+            x += _conv(48, 1, gain=0, name=f"late_out_{n}")(hidden)
+        first, confidence, rest = jnp.split(_zero_dense(self.terms + 1)(x), [3, 4], -1)
+        votes, weights = jnp.concatenate([first, rest], -1), jnp.exp(6 * jnp.tanh(confidence / 6) + 2)
+        return (votes * weights).sum((1, 2)) / weights.sum((1, 2)), weights.mean((1, 2, 3))
 
 
 def _features(shot: Shot, padding: str) -> Features:
@@ -149,6 +216,11 @@ def _smooth(x: Array, padding: str) -> Array:
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge") if padding == "SAME" else x
     x = x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]
     return (x[:, :, :-2] + 2 * x[:, :, 1:-1] + x[:, :, 2:]) / 16
+
+
+def _band(x: Array, padding: str) -> Array:
+    smooth = _smooth(x, padding)
+    return _like(x, smooth) - smooth
 
 
 def _like(x: Array, other: Array) -> Array:

@@ -1,5 +1,6 @@
 """The names by which configs and weights files refer to models."""
 
+import dataclasses
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
@@ -44,3 +45,8 @@ def build_model(name: str, settings: Mapping[str, Any]) -> Upscaler:
 def model_name(model: Upscaler) -> str:
     """The inverse of `build_model`."""
     return next(name for name, kind in MODELS.items() if type(model) is kind)
+
+
+def model_settings(model: Upscaler) -> dict[str, Any]:
+    """All of a model's settings, the defaults too."""
+    return {f.name: getattr(model, f.name) for f in dataclasses.fields(model) if f.name not in ("parent", "name")}

@@ -1,6 +1,5 @@
 """The weights file: safetensors, with the model's settings, how it was trained and a format version."""
 
-import dataclasses
 import hashlib
 import json
 from dataclasses import dataclass, field
@@ -15,9 +14,9 @@ from flax import traverse_util
 
 from rawsr_jax.errors import InputError
 from rawsr_jax.models.base import Upscaler, blank_shot
-from rawsr_jax.models.registry import build_model, model_name
+from rawsr_jax.models.registry import build_model, model_name, model_settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent.parent / "weights"
 _KEY = "rawsr"
 
@@ -32,11 +31,10 @@ class Weights:
 
     def to_bytes(self) -> bytes:
         """The contents of a weights file."""
-        fields = (f.name for f in dataclasses.fields(self.model) if f.name not in ("parent", "name"))
         header = {
             "format_version": FORMAT_VERSION,
             "model": model_name(self.model),
-            "settings": {name: getattr(self.model, name) for name in fields},
+            "settings": model_settings(self.model),
             "training": self.training,
         }
         arrays = {k: np.ascontiguousarray(v) for k, v in traverse_util.flatten_dict(self.variables, sep="/").items()}
@@ -47,9 +45,14 @@ class Weights:
         return hashlib.sha256(self.to_bytes()).hexdigest()
 
 
+def shipped_weights() -> dict[str, Path]:
+    """The files that come with the package, by name."""
+    return {path.stem: path for path in SHIPPED.glob("*.safetensors")}
+
+
 def load_weights(name: str | Path) -> Weights:
     """Open shipped weights by name, or a weights file by path."""
-    shipped = {path.stem: path for path in SHIPPED.glob("*.safetensors")}
+    shipped = shipped_weights()
     path = shipped.get(str(name), Path(name))
     if not path.is_file():
         raise InputError(f"no model {str(name)!r}: name {', '.join([*sorted(shipped), 'bayes'])} or a weights file")

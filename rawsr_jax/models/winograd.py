@@ -4,6 +4,7 @@ Six 1x3 convolutions give four rows, where twelve would be needed. Doing the sam
 products, and loses as much in moving data.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,17 +40,41 @@ def convolve_3x3(x: Array, kernel: Array, strides: Sequence[int], padding: str, 
     # An accelerator's library chooses its own algorithm, and a narrow layer would gain less than it costs to compile.
     if jax.default_backend() != "cpu" or kernel.shape[-1] < 32:
         return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
-    border = int(padding == "SAME")
+    return _convolve(x, kernel, int(padding == "SAME"))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _convolve(x: Array, kernel: Array, border: int) -> Array:
+    return _forward(x, kernel, border)[0]
+
+
+def _forward(x: Array, kernel: Array, border: int) -> tuple[Array, tuple[list[Array], Array]]:
     height = x.shape[1] + 2 * border - 2
     rows = -(-height // 4) * 4
     x = jnp.pad(x, ((0, 0), (border, border + rows - height), (border, border), (0, 0)))
     inputs = ops.settle(_combine(_INPUT, [x[:, i : i + rows - 3 : 4] for i in range(6)]))
-    products = [
-        jax.lax.conv_general_dilated(part, taps[None], strides, "VALID", **options)
-        for part, taps in zip(inputs, _combine(_KERNEL, list(kernel)))
-    ]
+    products = [_along_rows(part, taps) for part, taps in zip(inputs, _combine(_KERNEL, list(kernel)))]
     fours = sum(product[:, :, None] * share[:, None, None] for product, share in zip(ops.settle(products), _OUTPUT.T))
-    return jnp.reshape(fours, (len(x), rows, -1, kernel.shape[-1]))[:, :height]
+    return jnp.reshape(fours, (len(x), rows, -1, kernel.shape[-1]))[:, :height], (inputs, kernel)
+
+
+def _backward(border: int, kept: tuple[list[Array], Array], slope: Array) -> tuple[Array, Array]:
+    """The input's gradient is one more such convolution, which is quicker than undoing each step of `_forward`."""
+    (inputs, kernel), (slope,) = kept, ops.settle([slope])
+    to_input = _convolve(slope, kernel[::-1, ::-1].swapaxes(2, 3), 2 - border)
+    slope = jnp.pad(slope, ((0, 0), (0, -slope.shape[1] % 4), (0, 0), (0, 0)))
+    slopes = ops.settle(_combine(_OUTPUT.T, [slope[:, i::4] for i in range(4)]))
+    taps = [
+        jax.vjp(functools.partial(_along_rows, part), kernel[0])[1](other)[0] for part, other in zip(inputs, slopes)
+    ]
+    return ops.settle([to_input])[0], jnp.stack(_combine(_KERNEL.T, ops.settle(taps)))
+
+
+_convolve.defvjp(_forward, _backward)
+
+
+def _along_rows(x: Array, taps: Array) -> Array:
+    return jax.lax.conv_general_dilated(x, taps[None], (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
 def _combine(matrix: np.ndarray, parts: Sequence[Array]) -> list[Array]:

@@ -13,13 +13,13 @@ from rawsr_jax.ops.bayes import (
     solve,
     window_filter,
 )
-from rawsr_jax.ops.blur import blur_shape, convolve, disk_kernel, downsample, motion_kernel
+from rawsr_jax.ops.blur import convolve, disk_kernel, downsample, motion_kernel
 from rawsr_jax.ops.capture import (
-    BLUR_MARGIN,
     CONDITIONS,
     Condition,
     Degradation,
     Pipeline,
+    blur_margin,
     capture,
     develop,
     draw_degradation,
@@ -56,6 +56,8 @@ from rawsr_jax.ops.color import (
     srgb_to_camera,
     srgb_to_linear,
 )
+from rawsr_jax.ops.defects import remove_bad_pixels
+from rawsr_jax.ops.fringes import FRINGE_HALO, fringe_shift, remove_fringes
 from rawsr_jax.ops.interpolation import (
     WINDOW_STEP,
     border_strips,
@@ -79,5 +81,6 @@ from rawsr_jax.ops.look import (
     tone_curve,
 )
 from rawsr_jax.ops.metrics import CONVENTION, normalized_mse, psnr, ssim
-from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_variance, remove_hot_pixels
+from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_is_plain, noise_variance
+from rawsr_jax.ops.optics import BLUR_TERMS, Lens, blur_shape
 from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, plain_sampling, power_prior, sensor_sampling

@@ -23,6 +23,7 @@ _SQUEEZE = 0.95  # of the prior, along a perfectly straight edge
 _SECANT = 0.7  # the squeeze at which the filter's slope is taken
 _EDGE_RATIO = 1e-3  # at which the squeeze is solved: an edge stands far above the noise
 _FAINT_EDGE = (6e-5, 12.0)  # squared gradient under which direction counts half: a constant, and times the noise
+_CLEAR_OF_NOISE = 3.0  # deviations of the read noise by which values are lifted before their root is taken
 _PATTERNS = 6  # for each sample in a step. The changes have next to nothing in any further ones
 
 
@@ -66,17 +67,22 @@ def sensor_filters(sampling: Sampling) -> SensorFilters:
 def restore_bayes(values: Array, gains: Array, noise: Array, sampling: Sampling, filters: SensorFilters) -> Array:
     """(H, W, 1) mosaic or (H, W, C) values to (2H, 2W, C) times `gains`, less the filters' reach on each side."""
     step, reach = sensor_window(sampling)
+    # A curve that bends within the noise's own spread would darken shadows, and the noisiest colour the most.
+    color_gains, lift = gains, _CLEAR_OF_NOISE * jnp.sqrt(noise[1]) * gains.max()
     if sampling.cell:
         gains = jnp.tile(gains[np.array(sampling.cell)], np.array(values.shape[:2]) // step)[..., None]
     values, gains = settle([values, gains])
-    (root,) = settle([linear_to_root(values * gains)])
+    (root,) = settle([linear_to_root(values * gains + lift)])
     variance = noise_variance(values, noise) * (gains * root_slope(root)) ** 2
     shares, packed = settle(_shares(root, variance, step, reach)), space_to_depth(root, *step)[None]
     smooth, changes = (convolve_packed(packed, weights)[0] for weights in (filters.smooth, filters.changes))
     parts = jnp.split(changes, changes.shape[-1] // len(filters.patterns), -1)
     detail = sum(share[..., None] * part for share, part in zip(shares, parts))
     estimate = smooth + jnp.matmul(detail, filters.patterns, precision="highest")
-    return depth_to_space(root_to_linear(estimate), 2 * step[0], 2 * step[1])
+    linear, gains = root_to_linear(estimate) - lift, jnp.repeat(color_gains, 4 * step[0] * step[1])
+    # The square of a mean root lacks the variance of the noise that was averaged away.
+    linear += noise_variance(linear, noise * jnp.stack([gains, gains**2], -1)) * root_slope(estimate) ** 2
+    return depth_to_space(linear, 2 * step[0], 2 * step[1])
 
 
 def _shares(root: Array, variance: Array, step: tuple[int, int], reach: int) -> list[Array]:

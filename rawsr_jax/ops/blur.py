@@ -58,13 +58,3 @@ def downsample(image: Array, ratio: int = 2, *, method: str = "area") -> Array:
     if method == "point":
         return image[::ratio, ::ratio]
     return jax.image.resize(image, (height, width, *image.shape[2:]), method)
-
-
-def blur_shape(kernel: Array) -> Array:
-    """(3,) summary of a (K, K) kernel: the log of its RMS width, and how it is stretched along the axes and diagonals.
-
-    The sensor pixel's own width is included, so that a point still has a finite size.
-    """
-    y, x = (jnp.mgrid[: len(kernel), : len(kernel)] - len(kernel) // 2).astype(kernel.dtype)
-    yy, xx, xy = ((kernel * moment).sum() for moment in (y * y + 0.25, x * x + 0.25, x * y))
-    return jnp.stack([jnp.log((yy + xx) / 2) / 2, (xx - yy) / (yy + xx), 2 * xy / (yy + xx)])

@@ -9,6 +9,7 @@ from rawsr_jax.ops.jpeg import block_dct
 
 _LEVELS = 16  # of brightness, at which noise is measured
 _FLATTEST = 48  # one block in so many at each level is taken as free of texture
+_WHITE = 0.75  # least power at high over middle frequencies for noise. Texture has a half or less
 
 
 def noise_variance(signal: Array, noise: Array) -> Array:
@@ -27,17 +28,9 @@ def estimate_noise(blocks: Array) -> Array:
     At each brightness the blocks are ranked by their middle frequencies, and the flattest are measured by their highest
     ones, whose noise is independent of that ranking (after Ponomarenko et al.).
     """
-    power, order = block_dct(blocks) ** 2, np.indices((8, 8)).sum(0)
-    middle, high = ((power * band).sum((1, 2)) / band.sum() for band in ((order >= 2) & (order < 8), order >= 8))
-    # Clipping at either end hides noise.
-    clipped = (blocks.max((1, 2)) >= 1) | ((blocks == 0).mean((1, 2)) > 0.25)
-
-    means = blocks.mean((1, 2))
-    levels = jnp.argsort(means)[: len(blocks) // _LEVELS * _LEVELS].reshape(_LEVELS, -1)
-    ranks = jnp.argsort(jnp.where(clipped, jnp.inf, middle)[levels], axis=1)
-    flattest = jnp.take_along_axis(levels, ranks[:, : max(levels.shape[1] // _FLATTEST, 1)], 1)
-    signal, variance, usable = means[flattest].mean(1), high[flattest].mean(1), ~clipped[flattest].any(1)
-
+    signal, variance, usable, white = _flattest(blocks)
+    # Lossy compression erases the highest frequencies at some levels. Where most are white, the rest are left out.
+    usable &= white | ~noise_is_plain(blocks)
     shot, read = jnp.meshgrid(jnp.logspace(-8, -1, 113), jnp.logspace(-11, -2, 73), indexing="ij")
     candidates = jnp.stack([shot.ravel(), read.ravel()], -1)
     excess = jnp.log((variance + 1e-12) / noise_variance(signal, candidates[:, None]))
@@ -48,20 +41,22 @@ def estimate_noise(blocks: Array) -> Array:
     return candidates[jnp.argmin((misfit * usable).sum(1) + pull)]
 
 
-def remove_hot_pixels(mosaic: Array, noise: Array, period: tuple[int, int] = (2, 2)) -> Array:
-    """Replace sites that shine alone. A star survives, because the lens spreads it over the sites beside it.
+def noise_is_plain(blocks: Array) -> Array:
+    """Whether `estimate_noise` finds white noise at most levels. If not, it may take texture for noise."""
+    _, _, usable, white = _flattest(blocks)
+    return 2 * (white & usable).sum() >= usable.sum()
 
-    The (H, W) mosaic repeats after `period`; the result lacks one more than that on each side.
-    """
-    rows, columns = period
-    value = mosaic[rows:-rows, columns:-columns]
-    up, down = mosaic[: -2 * rows, columns:-columns], mosaic[2 * rows :, columns:-columns]
-    left, right = mosaic[rows:-rows, : -2 * columns], mosaic[rows:-rows, 2 * columns :]
-    highest = jnp.maximum(jnp.maximum(up, down), jnp.maximum(left, right))
-    background = (up + down + left + right) / 4
-    rise = value - background
-    beside = jnp.maximum(jnp.maximum(rise[:-2, 1:-1], rise[2:, 1:-1]), jnp.maximum(rise[1:-1, :-2], rise[1:-1, 2:]))
-    value, highest, background, rise = (x[1:-1, 1:-1] for x in (value, highest, background, rise))
-    sigma = jnp.sqrt(noise_variance(background, noise))
-    hot = (value > 2 * highest + 8 * sigma + 0.01) & (beside < 0.02 * rise + 4 * sigma)
-    return jnp.where(hot, background, value)
+
+def _flattest(blocks: Array) -> tuple[Array, Array, Array, Array]:
+    """At each level, the flattest blocks' mean and noise variance, and whether they are unclipped, and white."""
+    power, order = block_dct(blocks) ** 2, np.indices((8, 8)).sum(0)
+    middle, high = ((power * band).sum((1, 2)) / band.sum() for band in ((order >= 2) & (order < 8), order >= 8))
+    # Clipping at either end hides noise.
+    clipped = (blocks.max((1, 2)) >= 1) | ((blocks == 0).mean((1, 2)) > 0.25)
+
+    means = blocks.mean((1, 2))
+    levels = jnp.argsort(means)[: len(blocks) // _LEVELS * _LEVELS].reshape(_LEVELS, -1)
+    ranks = jnp.argsort(jnp.where(clipped, jnp.inf, middle)[levels], axis=1)
+    flattest = jnp.take_along_axis(levels, ranks[:, : max(levels.shape[1] // _FLATTEST, 1)], 1)
+    signal, variance = means[flattest].mean(1), high[flattest].mean(1)
+    return signal, variance, ~clipped[flattest].any(1), variance > _WHITE * middle[flattest].mean(1)

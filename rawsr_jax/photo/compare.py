@@ -47,9 +47,8 @@ def before(photograph: Photograph, region: Box) -> Panel:
     """A region as a raw converter would enlarge it, with the same look."""
     frame, finish = photograph.raw.frame, photograph.finish(SRGB, "uint8")
     if frame.bayer_origin:
-        return "Before: AHD and Lanczos", Enlarger(
-            frame, photograph.measured, Weights(AhdLanczos(), {}), finish
-        ).pixels(region)
+        measured = photograph.measured._replace(fringes=0 * photograph.measured.fringes)
+        return "Before: AHD and Lanczos", Enlarger(frame, measured, Weights(AhdLanczos(), {}), finish).pixels(region)
     pixels = photograph.enlarger(finish).pixels(region)
     small = cv2.resize(pixels, (region.width, region.height), interpolation=cv2.INTER_AREA)
     return "Before: original size and Lanczos", cv2.resize(small, pixels.shape[1::-1], interpolation=cv2.INTER_LANCZOS4)

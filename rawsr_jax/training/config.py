@@ -14,9 +14,11 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
     config.model = model
     config.settings = ConfigDict(settings)
     config.seed = 0
-    config.start_from = ""  # weights of the same model to fine-tune: a shipped name or a file
+    config.start_from = ""  # weights to fine-tune or to grow: a shipped name or a file
 
     config.photos = ""  # a folder of photographs
+    config.validation = ""  # a folder of photographs to validate on; if empty, some of the scenes are held out
+    config.generated = 0.0  # share of examples that are generated subjects, when the scenes are not a data set's
     config.dataset = ""  # a built data set: "blind" or "non_blind" in `data_dir`, or a build's own folder
     config.data_dir = ""  # TFDS's usual folder if empty
     config.conditions = "real"  # a key of `ops.CONDITIONS`; empty takes the data set's
@@ -33,6 +35,7 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
     config.learning_rate = 2e-3
     config.schedule = "linear"  # warm-up, then down to zero; or "paper"
     config.weight_decay = 0.02
+    config.clip = 0.5  # largest norm of the whole gradient; 0 for none
     config.average = 0.998  # decay of the weights' moving average; 0 for none
 
     config.steps = 100_000
@@ -48,7 +51,7 @@ def paper_config(model: str = "dual", **settings: object) -> ConfigDict:
     config = default_config(model, **settings)
     config.update(dataset="blind", conditions="", vary_scenes=False, crop=256, batch_size=6, steps=80_000)
     config.update(loss="l1", optimizer="adam", learning_rate=2e-4, schedule="paper", weight_decay=0.0, average=0.0)
-    config.update(grid_penalty=0.0, validation_size=16)
+    config.update(clip=0.0, grid_penalty=0.0, validation_size=16)
     return config
 
 
@@ -76,5 +79,9 @@ def check_config(config: ConfigDict) -> None:
             raise InputError(f"config.{key} must be positive, not {config[key]}")
     if config.minutes < 0 or not 0 <= config.average < 1:
         raise InputError("config.minutes must not be negative, and config.average must be at least 0 and under 1")
+    if config.clip < 0 or not 0 <= config.generated <= 1:
+        raise InputError("config.clip must not be negative, and config.generated must be from 0 to 1")
+    if config.generated and config.dataset and not config.photos:
+        raise InputError("config.generated must be 0 with a data set, whose scenes come with their own cameras")
     if config.border % 4 or not 0 <= config.border < config.crop:
         raise InputError("config.border must be a multiple of 4, and smaller than config.crop")

@@ -13,16 +13,21 @@ from rawsr_jax.training.sources import Scene
 
 
 class Example(NamedTuple):
-    """One capture, its target in the model's output space, and the camera's matrix."""
+    """One capture, its target in the model's output space, and the camera's matrix.
+
+    `lift` is the part of the shot's gains that the finished picture does not show: the engine brightens a dark frame
+    for the model, and darkens the result again.
+    """
 
     shot: Shot
     target: Array
     matrix: Array
+    lift: Array
 
 
-def scene_size(config: ConfigDict) -> int:
+def scene_size(crop: int, conditions: str) -> int:
     """The side of the clean crop from which one example is made."""
-    return 2 * (config.crop + ops.BLUR_MARGIN)
+    return 2 * (crop + ops.blur_margin(ops.CONDITIONS[conditions]))
 
 
 def make_example(key: Array, scene: Scene, model: Upscaler, config: ConfigDict) -> Example:
@@ -33,43 +38,51 @@ def make_example(key: Array, scene: Scene, model: Upscaler, config: ConfigDict) 
         camera_rgb = ops.srgb_to_camera(jnp.asarray(scene.pixels) / 255, camera)
     else:
         camera, camera_rgb = scene.camera, jnp.asarray(scene.pixels) / 65535
+    lift = jnp.ones(())
     if config.vary_scenes and scene.target is None:
-        camera_rgb, camera = _vary(vary_key, camera_rgb, camera)
+        camera_rgb, camera, lift = _vary(vary_key, camera_rgb, camera)
+    lift = lift if model.linear_output else jnp.ones(())
 
-    degradation = ops.draw_degradation(degradation_key, ops.CONDITIONS[config.conditions])
+    conditions = ops.CONDITIONS[config.conditions]
+    degradation = ops.draw_degradation(degradation_key, conditions)
     mosaic = ops.capture(noise_key, camera_rgb, degradation, mode="valid", pipeline=ops.Pipeline(**config.pipeline))
-    shot = Shot(
-        mosaic, camera.gains, _as_estimated(doubt_key, degradation.noise), ops.blur_shape(degradation.kernel[..., 1])
-    )
+    noise = _as_estimated(doubt_key, degradation.noise)
+    if degradation.flaws is not None:  # as the engine does, so that the model learns to deal with what that misses
+        mosaic = ops.remove_bad_pixels(jnp.pad(ops.settle([mosaic])[0], 3, "reflect"), noise)
+    shot = Shot(ops.settle([mosaic])[0], camera.gains * lift, noise, ops.blur_shape(degradation.kernel))
     look = scene.look
     if look is None and config.vary_style:
         look = ops.draw_look(jax.random.fold_in(camera_key, 1))
     if model.needs_reference:
         shot = shot._replace(reference=ops.develop(mosaic, camera, look=look))
 
-    inner = (slice(ops.BLUR_MARGIN, -ops.BLUR_MARGIN),) * 2
+    inner = (slice(ops.blur_margin(conditions), -ops.blur_margin(conditions)),) * 2
     if model.linear_output:
-        target = jnp.minimum(camera_rgb[inner], 1) * camera.gains
+        target = jnp.minimum(camera_rgb[inner], 1) * shot.gains
     elif scene.target is None:
         target = ops.camera_to_srgb(camera_rgb[inner], camera)
         target = target if look is None else ops.apply_look_to_image(target, look)
     else:
         target = jnp.asarray(scene.target[inner]) / 65535
-    return Example(shot, target, camera.matrix)
+    return Example(shot, target, camera.matrix, lift)
 
 
-def _vary(key: Array, camera_rgb: Array, camera: ops.Camera) -> tuple[Array, ops.Camera]:
-    """Take out some of a finished photograph's saturation, and now and then blow its highlights or underexpose it."""
-    saturation, kind, stops, lift, contrast = jax.random.uniform(key, (5,))
+def _vary(key: Array, camera_rgb: Array, camera: ops.Camera) -> tuple[Array, ops.Camera, Array]:
+    """Take out some of a finished photograph's saturation, and now and then blow its highlights or underexpose it.
+
+    The third result is the example's `lift`.
+    """
+    saturation, kind, stops, shown, contrast, night = jax.random.uniform(key, (6,))
     light = ops.mix_colors(camera_rgb * camera.gains, jnp.array([[0.25, 0.5, 0.25]]))
     camera_rgb += jnp.maximum(0.6 - saturation, 0) * (light / camera.gains - camera_rgb)
     # A finished photograph has had its range compressed; a real sky is many times brighter than what stands before it.
     bright = jnp.minimum(light / (light[::4, ::4].max() + 1e-3), 1)
     camera_rgb *= jnp.where(kind < 0.22, 1 + 5 * contrast * bright * bright, 1)
-    exposure = 2 ** jnp.where(kind < 0.22, 2 * stops - 1, jnp.where(kind > 0.85, -3 * stops, 0))
-    return camera_rgb * exposure, camera._replace(
-        gains=camera.gains * jnp.where(kind > 0.85, exposure ** -jnp.sqrt(lift), 1)
-    )
+    exposure = 2 ** jnp.where(kind < 0.22, 2 * stops - 1, jnp.where(kind > 0.85, -5 * stops, 0))
+    camera = camera._replace(gains=camera.gains * jnp.where(kind > 0.85, jnp.minimum(exposure**-shown, 8), 1))
+    # A frame is lifted by how dark most of it is, so its few bright things reach the model at many times white.
+    lifted = (kind <= 0.85) & (night < jnp.where(light[::4, ::4].mean() < 0.1, 0.3, 0.04))
+    return camera_rgb * exposure, camera, jnp.where(lifted, 8 ** jnp.minimum(1.4 * shown, 1), 1)
 
 
 def _as_estimated(key: Array, noise: Array) -> Array:

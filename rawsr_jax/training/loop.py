@@ -24,10 +24,11 @@ from rawsr_jax.models import Upscaler, Weights, build_model, load_weights
 from rawsr_jax.training import data
 from rawsr_jax.training.checkpoints import Checkpoints
 from rawsr_jax.training.config import check_config
+from rawsr_jax.training.growth import can_grow, grown_variables
+from rawsr_jax.training.identity import example_seed, recipe, run_identity
 from rawsr_jax.training.step import State, build_step, build_validation, initial_state
 
 WEIGHTS_NAME = "weights.safetensors"
-_NOT_THE_RUN = ("photos", "dataset", "data_dir", "start_from", "log_every", "checkpoint_every", "validation_size")
 _FIRST_REPORT = 10  # steps
 
 
@@ -54,13 +55,17 @@ class Run:
         self.model = build_model(config.model, config.settings.to_dict())
         if config.crop % (multiple := max(self.model.stride, 4)) or config.crop < 32:
             raise InputError(f"config.crop must be a multiple of {multiple}, and at least 32")
-        self.start = _starting_weights(config.start_from, self.model, workdir) if config.start_from else None
-        self.source = data.open_source(config, say)
+        self.source, self.validation = data.open_sources(config, say)
         self.config, self.workdir = copy.deepcopy(config), workdir
         self.config.conditions = config.conditions or self.source.conditions
-        self.recipe = {key: value for key, value in self.config.to_dict().items() if key not in _NOT_THE_RUN}
-        identity = {**self.recipe, "data": self.source.digest, "start_from": self.start.digest() if self.start else ""}
-        self.checkpoints = Checkpoints(workdir / "checkpoints", identity)
+        self.recipe, self.checkpoints = recipe(self.config), Checkpoints(workdir / "checkpoints")
+        self.stored = self.checkpoints.record()
+        self.start = load_weights(config.start_from) if config.start_from else None
+        if self.start:
+            _check_start(self.start, config.start_from, None if self.stored else self.model, workdir)
+        self.identity = run_identity(self.config, self.source, self.stored and self.stored["identity"], workdir)
+        self.started_from = (self.stored or {}).get("started_from", self.start and self.start.training)
+        self.config.seed = example_seed(self.identity)
         self.board = SummaryWriter(str(workdir / "tensorboard")) if jax.process_index() == 0 else None
         self.validate = build_validation(self.model, self.config)
         self._introduce()
@@ -68,11 +73,10 @@ class Run:
     def train(self, stop_requested: Callable[[], bool]) -> Weights:
         """Run to the limit of steps or of the clock."""
         config, limit = self.config, self.config.minutes * 60 or np.inf
-        start = jax.jit(functools.partial(initial_state, self.model, config))(self.start and self.start.variables)
-        state, seconds = self.checkpoints.restore(jax.device_get(start))
+        state, seconds = self._first_state()
         first = int(state.step)
         if first >= config.steps or seconds >= limit:
-            say(f"This run ended at step {first}.")
+            say(f"This run ended at step {first}. To go on, raise config.steps or config.minutes.")
             return self._export(state, seconds)
         if first:
             say(f"Resuming from step {first}.")
@@ -100,7 +104,9 @@ class Run:
                 losses, mark = [], (step, seconds)
             if saving:
                 on_host = jax.device_get(state)
-                self.checkpoints.save(on_host, max(seconds, limit) if known.progress >= 1 else seconds)
+                seconds = max(seconds, limit) if known.progress >= 1 else seconds
+                record = {"identity": self.identity, "seconds": seconds, "started_from": self.started_from}
+                self.checkpoints.save(on_host, record)
                 weights = self._export(on_host, seconds)
                 if done:
                     break
@@ -113,6 +119,14 @@ class Run:
         self.checkpoints.close()
         if self.board:
             self.board.close()
+
+    def _first_state(self) -> tuple[State, float]:
+        """The last checkpoint and the training time behind it, or a new state."""
+        variables = None
+        if self.start and not self.stored:
+            variables = grown_variables(self.start, self.model, jax.random.key(self.config.seed))
+        state = jax.device_get(jax.jit(functools.partial(initial_state, self.model, self.config))(variables))
+        return (self.checkpoints.state(state), self.stored["seconds"]) if self.stored else (state, 0.0)
 
     def _introduce(self) -> None:
         config, padded = self.config, data.padded_batch_size(self.config)
@@ -143,11 +157,11 @@ class Run:
             "steps": int(state.step),
             "minutes": round(seconds / 60, 1),
         }
-        if self.start:
-            record["started_from"] = self.start.training
+        if self.started_from:
+            record["started_from"] = self.started_from
         weights = Weights(self.model, state.variables(), record)
         if self.board:
-            psnr = float(self.validate(weights.variables, data.validation_scenes(self.source, self.config)))
+            psnr = float(self.validate(weights.variables, data.validation_scenes(self.validation, self.config)))
             record["validation_psnr"] = round(psnr, 3)
             self.board.add_scalar("validation_psnr", psnr, int(state.step))
             with whole_or_absent(self.workdir / WEIGHTS_NAME) as partial:
@@ -156,13 +170,12 @@ class Run:
         return weights
 
 
-def _starting_weights(name: str, model: Upscaler, workdir: Path) -> Weights:
-    weights = load_weights(name)
-    if weights.model != model:
+def _check_start(start: Weights, name: str, model: Upscaler | None, workdir: Path) -> None:
+    """`model` is None once the run has a checkpoint, which takes the place of the starting weights."""
+    if model and not can_grow(start.model, model):
         raise InputError(f"{name} holds another model than config.model and config.settings describe")
     if Path(name).resolve() == (workdir / WEIGHTS_NAME).resolve():
         raise InputError(f"this run would overwrite {name}, from which it starts: name a new --workdir")
-    return weights
 
 
 def _devices() -> str:

@@ -34,19 +34,23 @@ class Scene(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """`count` scenes that `read` gives by number. `digest` changes whenever they do."""
+    """`count` scenes that `read` gives by number. `digest` changes whenever they do.
+
+    With `holds_out`, the last few are kept from training, for validation.
+    """
 
     description: str
     digest: str
     count: int
     read: Callable[[int], Scene]
     conditions: str = "real"
+    holds_out: bool = True
 
     def example(self, rng: np.random.Generator, size: int, *, held_out: bool = False, tries: int = 1) -> Scene:
         """A crop, flipped and turned at random: the most detailed of `tries`. Training never sees `held_out` scenes."""
         crops = []
         for _ in range(tries):
-            held = self.count // _HELD_OUT_SHARE or min(self.count - 1, 1)
+            held = self.holds_out * (self.count // _HELD_OUT_SHARE or min(self.count - 1, 1))
             first, last = (self.count - held, self.count) if held_out and held else (0, self.count - held)
             scene = self.read(int(rng.integers(first, last)))
             top, left = (int(rng.integers(side - size + 1)) for side in scene.pixels.shape[:2])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from ml_collections import ConfigDict
@@ -74,6 +75,8 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
     def step(state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
         loss, gradients = jax.lax.psum(jax.value_and_grad(loss_of)(state.params, state, batch), "devices")
         progress, stop = jax.lax.pmax(jnp.stack([jnp.maximum(progress, state.step / config.steps), stop]), "devices")
+        if config.clip:  # not a part of the optimiser, whose stored state it would then reshape
+            gradients = optax.clip_by_global_norm(config.clip).update(gradients, optax.EmptyState())[0]
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
         rate = learning_rate(config, state.step, progress)
         params = jax.tree.map(lambda p, update: p + rate * update, state.params, updates)
@@ -118,21 +121,23 @@ def _errors(
     shot, probe_loss = examples.shot, jnp.zeros(())
     if model.estimates_blur and shot.blur is not None:
         estimate, precision = cast(tuple[Array, Array], model.apply(variables, shot, method="probe"))
-        probe_loss = (precision * ((estimate - shot.blur) ** 2).mean(-1) - jnp.log(precision) + 5) / 2
-        shot = shot._replace(blur=shot.blur + trust * (jax.lax.stop_gradient(estimate) - shot.blur))
+        blur = shot.blur[:, : estimate.shape[-1]]
+        weights = np.where(np.arange(blur.shape[-1]) == 0, 1 / 3, 2 / 3 / (blur.shape[-1] - 1))  # width matters most
+        probe_loss = (precision * ((estimate - blur) ** 2 * weights).sum(-1) - jnp.log(precision) + 5) / 2
+        shot = shot._replace(blur=blur + trust * (jax.lax.stop_gradient(estimate) - blur))
     output = cast(Array, model.apply(variables, shot))
     if model.linear_output:  # where the sensor is full, more is as good as white, so ringing learns to stay above it
         white = shot.gains[:, None, None]
         output = jnp.where(examples.target >= white, jnp.minimum(output, white), output)
 
-    def as_scored(image: Array, matrix: Array) -> list[Array]:
+    def as_scored(image: Array, matrix: Array, lift: Array) -> list[Array]:
         inner = slice(border // 4, -border // 4 or None)
-        planes = ops.settle([plane[inner, inner] for plane in ops.rgb_to_planes(image)])
+        planes = ops.settle([plane[inner, inner] * (1 / lift) for plane in ops.rgb_to_planes(image)])
         if not model.linear_output:
             return planes if leak else [jnp.clip(plane, 0, 1) for plane in planes]
         # Clipping leaks, so that what a DNG keeps beyond white and outside sRGB is learned too.
         planes = ops.mix_planes([p - (1 - leak) * jnp.maximum(p - 1, 0) for p in planes], matrix)
         return [ops.linear_to_srgb(leak * p + (1 - leak) * jnp.clip(p, 0, 1)) for p in planes]
 
-    ours, truth = (jax.vmap(as_scored)(image, examples.matrix) for image in (output, examples.target))
+    ours, truth = (jax.vmap(as_scored)(image, examples.matrix, examples.lift) for image in (output, examples.target))
     return jnp.stack([a - b for a, b in zip(ours, truth)], 1), probe_loss

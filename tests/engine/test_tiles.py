@@ -71,11 +71,13 @@ def test_bayes_and_fast_adapt_to_noise(tmp_path, model):
     values = fx.captured(TRUTH)
     values = values + np.random.default_rng(0).normal(size=values.shape) * np.sqrt(3e-3 * values + 1e-5)
 
-    def score(*tags):
-        return fx.psnr(upscale(fx.write_dng(tmp_path / "a.dng", values, tags=tags), model=model), TRUTH)
+    photograph = Photograph(fx.write_dng(tmp_path / "a.dng", values), None if model == "bayes" else load_weights(model))
 
-    told, misled = score((51041, "d", 2, (3e-3, 1e-5))), score((51041, "d", 2, (1e-6, 1e-9)))
-    assert score() > told - 0.15 > misled + 0.5
+    def score(noise):
+        measured, finish = photograph.measured._replace(noise=np.float32(noise)), photograph.finish(SRGB, "uint16")
+        return fx.psnr(Enlarger(photograph.raw.frame, measured, photograph.weights, finish).pixels(), TRUTH)
+
+    assert score(photograph.measured.noise) > score((3e-3, 1e-5)) - 0.15 > score((1e-6, 1e-9)) + 0.5
 
 
 @pytest.mark.parametrize("slope", [(1, 0.15), (0.15, 1), (1, 1), (1, -1)])
@@ -107,7 +109,10 @@ def test_hot_pixels_go_and_stars_stay(tmp_path):
 def test_a_value_that_is_not_finite_is_an_error(raw):
     weights = load_weights("fast")
     broken = dataclasses.replace(weights, variables=jax.tree.map(lambda x: x * np.nan, weights.variables))
-    photograph = Photograph(raw, broken)
+    with pytest.raises(InputError, match="not finite"):
+        Photograph(raw, broken)
+    photograph = Photograph(raw, weights)
+    photograph.weights = broken
     with pytest.raises(InputError, match="not finite"):
         photograph.enlarger(photograph.finish(SRGB, "uint16")).pixels(Box(0, 0, 8, 8))
 

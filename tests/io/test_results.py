@@ -129,6 +129,13 @@ def test_the_dng_keeps_highlight_headroom_and_its_color_tags(tmp_path):
         assert (first.subfiletype, image.tags[254].value, image.photometric, image.compression) == (1, 0, 34892, 1)
 
 
+@pytest.mark.parametrize("compress", [False, True])
+def test_the_dng_has_no_extra_samples_which_adobes_reader_refuses(raw, compress):
+    with tifffile.TiffFile(made(raw, format="dng", compress=compress)) as tiff:
+        image = tiff.pages.first.pages[0].aspage()
+        assert image.samplesperpixel == 3 and 338 not in image.tags
+
+
 @needs("exiftool")
 @pytest.mark.parametrize("compress", [False, True])
 def test_exiftool_validates_the_dng(tagged, compress):
@@ -173,6 +180,14 @@ def test_a_moved_warp_moves_each_pixel_as_before(orientation):
     np.testing.assert_allclose(
         displacement(new.data, 50, 45), upright(displacement(old.data, 60, 80), orientation)[7:57, 4:49]
     )
+
+
+def test_a_dngs_warp_does_not_correct_fringes_a_second_time(tmp_path):
+    red, green, blue = ([scale, 0.05, 0, 0, 0, 0] for scale in (0.981, 0.98, 0.979))
+    warp = (1, struct.pack(">I20d", 3, *red, *green, *blue, 0.5, 0.5))
+    path = fx.write_dng(tmp_path / "a.dng", VALUES, tags=[fx.opcode_list(51022, warp)])
+    (kept,) = read_raw(made(path, format="dng")).unapplied
+    assert struct.unpack(">I20d", kept.data) == (3, *green * 3, 0.5, 0.5)
 
 
 def test_applied_opcodes_are_dropped_and_lost_ones_reported(tmp_path):

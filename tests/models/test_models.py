@@ -120,7 +120,12 @@ def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
 
 @pytest.mark.parametrize(
     "name, settings",
-    [("dual", {"width": 8}), ("sid", {"width": 2}), ("rdn", {"width": 4, "blocks": 1})],
+    [
+        ("fast", {"width": 4, "inner_width": 4, "coarse": 2, "late": 1}),
+        ("dual", {"width": 8}),
+        ("sid", {"width": 2}),
+        ("rdn", {"width": 4, "blocks": 1}),
+    ],
 )
 def test_the_halo_covers_the_receptive_field(name, settings):
     """A NaN spreads to every output that depends on it."""
@@ -151,7 +156,7 @@ def test_an_exported_dual_network_runs_on_a_raw_but_not_to_dng(tmp_path):
     "header, cause",
     [
         (None, "not a rawsr-jax weights file"),
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"model": "other"}, "unknown model"),
         ({"settings": {"size": 1}}, "wrong settings"),
         ({}, "does not hold the arrays"),

@@ -87,8 +87,32 @@ def test_drawing_vmaps_and_covers_the_papers_ranges():
     assert np.ptp(blind.kernel.max((1, 2, 3))) > 0.1
 
 
+@pytest.mark.parametrize(
+    "name, taps, values",
+    [
+        ("blind", [0.04260903, 0.06823063, 0.0613234], [0.5009118, 0.53864753, 0.5325055]),
+        ("non_blind", [0.01273411] * 3, [0.49820104, 0.5063306, 0.47573182]),
+    ],
+)
+def test_the_papers_conditions_give_the_captures_that_built_data_sets_hold(name, taps, values):
+    drawn = jax.jit(lambda key: ops.draw_degradation(key, ops.CONDITIONS[name]))(jax.random.key(3))
+    scene = np.random.default_rng(0).random((48, 48, 3), np.float32)
+    mosaic = ops.capture(jax.random.key(4), scene, drawn, mode="valid")
+    np.testing.assert_allclose(drawn.kernel[10, 8:11, 1], taps, atol=1e-6)
+    np.testing.assert_allclose(mosaic[3, :3], values, atol=1e-6)
+    assert mosaic.shape == (14, 14) and drawn.flaws is None
+
+
+def test_a_flawed_sensor_has_unequal_greens_banding_and_bad_pixels():
+    drawn = ops.Degradation(jnp.ones((1, 1, 3)), jnp.array([0, 1e-4]), jnp.array([0.02, 0.5, 4e-3]))
+    mosaic = np.asarray(jax.jit(ops.capture)(KEY, jnp.full((800, 800, 3), 0.4), drawn))
+    assert np.median(mosaic[1::2, ::2] - mosaic[1::2, 1::2]) == pytest.approx(0.008, abs=5e-4)
+    assert np.median(mosaic[::2], 1).std() == pytest.approx(0.005, rel=0.15)
+    assert np.mean(mosaic == 0) == pytest.approx(2e-3, rel=0.2) and 5e-4 < np.mean(mosaic == 1) < 2e-3
+
+
 def test_each_shortcut_of_section_4_4_changes_its_own_step():
-    drawn = ops.Degradation(jnp.zeros((21, 21, 3)).at[10, 10].set(1), jnp.array([1e-3, 0]), 1.0)
+    drawn = ops.Degradation(jnp.zeros((21, 21, 3)).at[10, 10].set(1), jnp.array([1e-3, 0]))
     dark, quiet = jnp.full((128, 128, 3), 0.01), drawn._replace(noise=jnp.zeros(2))
     assert ops.capture(KEY, dark, drawn).var() == pytest.approx(1e-5, rel=0.1)
     assert ops.capture(KEY, dark, drawn, pipeline=ops.Pipeline(uniform_noise=True)).var() == pytest.approx(

@@ -1,3 +1,6 @@
+import contextlib
+import dataclasses
+import functools
 import os
 import shutil
 import socket
@@ -12,11 +15,13 @@ import numpy as np
 import pytest
 from training.tiny import get_config
 
-from rawsr_jax import InputError, upscale
+from rawsr_jax import InputError, ops, upscale
 from rawsr_jax.models import load_weights
 from rawsr_jax.training.config import paper_config
-from rawsr_jax.training.loop import WEIGHTS_NAME, train_and_evaluate
+from rawsr_jax.training.data import batches, open_sources, validation_scenes
+from rawsr_jax.training.loop import WEIGHTS_NAME, Run, train_and_evaluate
 from rawsr_jax.training.sources import Scene, Source, photo_source
+from rawsr_jax.training.step import initial_state
 
 TINY = Path(__file__).with_name("tiny.py")
 STORED = Path(__file__).parent.parent / "stored"
@@ -59,16 +64,85 @@ def test_many_devices_and_hosts_equal_one(tmp_path):
     assert np.mean(parameters(tmp_path / "one") != 0) > 0.9
 
 
-def test_a_killed_and_resumed_run_equals_an_unbroken_one(tmp_path):
-    flags = ["--config.steps=150", "--config.checkpoint_every=30"]
-    process = start(tmp_path / "broken", *flags)
+def test_a_killed_and_resumed_run_of_fast_with_muon_equals_an_unbroken_one(tmp_path, root):
+    flags = ["--config.steps=150", "--config.checkpoint_every=30", "--config.generated=0.3"]
+    start_run = functools.partial(start, config=root / "configs" / "smoke.py")
+    process = start_run(tmp_path / "broken", *flags)
     while not (tmp_path / "broken" / "checkpoints" / "30").exists() and process.poll() is None:
         time.sleep(0.01)
     process.kill()
     finish(process, -9)
-    assert "Resuming from step 30" in finish(start(tmp_path / "broken", *flags))
-    finish(start(tmp_path / "whole", *flags))
+    assert "Resuming from step 30" in finish(start_run(tmp_path / "broken", *flags))
+    finish(start_run(tmp_path / "whole", *flags))
     np.testing.assert_array_equal(parameters(tmp_path / "broken"), parameters(tmp_path / "whole"))
+    assert load_weights(tmp_path / "whole" / WEIGHTS_NAME).training["config"]["optimizer"] == "muon"
+
+
+def test_a_finished_run_takes_more_steps_with_its_optimiser(tmp_path, monkeypatch):
+    monkeypatch.setattr("rawsr_jax.training.step.learning_rate", lambda *_: 1e-2)  # the same for either length
+    config = get_config()
+    train_and_evaluate(config, tmp_path / "longer")
+    config.steps = 8
+    assert [train_and_evaluate(config, tmp_path / name).training["steps"] for name in ("longer", "whole")] == [8, 8]
+    np.testing.assert_array_equal(parameters(tmp_path / "longer"), parameters(tmp_path / "whole"))
+
+
+def test_a_run_is_not_resumed_under_conditions_whose_values_have_changed(tmp_path, monkeypatch):
+    train_and_evaluate(get_config(), tmp_path)
+    monkeypatch.setitem(ops.CONDITIONS, "blind", (dataclasses.replace(ops.CONDITIONS["blind"][0], radius=(1, 4)),))
+    with pytest.raises(InputError, match="values of the conditions"):
+        train_and_evaluate(get_config(), tmp_path)
+
+
+def test_a_run_that_starts_from_weights_draws_new_examples(tmp_path):
+    def first_crops(name, start_from):
+        config = get_config()
+        config.start_from = start_from
+        with contextlib.closing(Run(config, tmp_path / name)) as run:
+            return next(batches(run.source, run.config, 0)).scenes.pixels
+
+    earlier = str(STORED / "run_1" / WEIGHTS_NAME)
+    np.testing.assert_array_equal(first_crops("a", earlier), first_crops("b", earlier))
+    assert (first_crops("a", earlier) != first_crops("c", "")).mean((2, 3, 4)).min() > 0.5
+
+
+def test_a_run_from_shipped_weights_outlives_their_replacement(tmp_path, monkeypatch):
+    monkeypatch.setattr("rawsr_jax.models.weights.SHIPPED", tmp_path)
+    shutil.copy(STORED / "run_1" / WEIGHTS_NAME, tmp_path / "fast.safetensors")
+    config = get_config()
+    config.start_from = "fast"
+    first = train_and_evaluate(config, tmp_path / "run").training
+    shutil.copy(STORED / "weights_1" / "fast.safetensors", tmp_path)
+    config.steps = 6
+    later = train_and_evaluate(config, tmp_path / "run").training
+    assert later["steps"] == 6 and later["started_from"] == first["started_from"]
+
+
+def test_gradients_are_clipped(tmp_path):
+    def gradient_norm(clip):
+        config = get_config()
+        config.update(steps=1, clip=clip)
+        with contextlib.closing(Run(config, tmp_path / str(clip))) as run:
+            run.train(lambda: False)
+            state = run.checkpoints.state(jax.device_get(initial_state(run.model, config)))
+        tenths = jax.tree.leaves(state.optimizer[0].mu)  # what Adam keeps of its first gradient
+        return 10 * np.sqrt(sum(np.sum(leaf**2) for leaf in tenths))
+
+    assert gradient_norm(1e-3) == pytest.approx(1e-3, rel=1e-3) and gradient_norm(0.0) > 1e-2
+
+
+def test_a_validation_folder_leaves_every_photograph_to_training(tmp_path):
+    for name, level in (("train/a", 10), ("train/b", 20), ("check/c", 30)):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        fx.save(tmp_path / f"{name}.png", np.full((96, 96, 3), level / 255))
+    config = get_config()
+    config.update(photos=str(tmp_path / "train"), validation=str(tmp_path / "check"), batch_size=32)
+    training, validation = open_sources(config, print)
+    assert set(next(batches(training, config, 0)).scenes.pixels.ravel()) == {10, 20}
+    assert set(validation_scenes(validation, config).pixels.ravel()) == {30}
+    config.photos = str(tmp_path)
+    with pytest.raises(InputError, match="must be apart"):
+        open_sources(config, print)
 
 
 def test_smoke_trains_a_model_that_upscales(tmp_path, root):
@@ -87,12 +161,14 @@ def test_with_no_data_set_the_papers_config_runs_a_labelled_trial(tmp_path, root
     assert load_weights(tmp_path / "run_trial" / WEIGHTS_NAME).training["steps"] == 20
 
 
-def test_the_clock_ends_a_run_for_good(tmp_path, capsys):
+def test_the_clock_ends_a_run_until_it_is_given_more_minutes(tmp_path, capsys):
     config = get_config()
     config.update(steps=10**6, minutes=0.01)
     steps = train_and_evaluate(config, tmp_path).training["steps"]
     assert 0 < steps < 10**6 and train_and_evaluate(config, tmp_path).training["steps"] == steps
     assert "This run ended" in capsys.readouterr().err
+    config.minutes = 0.01 + load_weights(tmp_path / WEIGHTS_NAME).training["minutes"] + 0.05  # that is rounded
+    assert train_and_evaluate(config, tmp_path).training["steps"] > steps
 
 
 def test_the_loss_falls(tmp_path, capsys):
@@ -109,10 +185,13 @@ def test_fine_tuning_starts_from_the_given_weights_and_keeps_them(tmp_path):
     record = train_and_evaluate(config, tmp_path).training
     assert 0 < np.abs(parameters(tmp_path) - parameters(STORED / "run_1")).max() < 1e-3
     assert record["started_from"] == load_weights(config.start_from).training and str(STORED) not in str(record)
-    for name, cause in ((tmp_path / WEIGHTS_NAME, "overwrite"), ("fast", "another model"), ("", "start_from was")):
+    for name, cause in ((tmp_path / WEIGHTS_NAME, "overwrite"), ("fast", "start_from was"), ("", "start_from was")):
         config.start_from = str(name)
         with pytest.raises(InputError, match=cause):
             train_and_evaluate(config, tmp_path)
+    config.start_from = "fast"
+    with pytest.raises(InputError, match="another model"):
+        train_and_evaluate(config, tmp_path / "new")
 
 
 def test_a_diverged_run_stops_without_a_checkpoint(tmp_path):

@@ -48,14 +48,14 @@ class Plan:
         return -(-max(own, reach * max(step)) // self.stride) * self.stride
 
     @property
-    def fringe_halo(self) -> int:
-        """Raw pixels that removing fringes takes. It needs red, green and blue."""
-        return ops.FRINGE_HALO * (self.sampling.channels == 3)
+    def color_halo(self) -> int:
+        """Raw pixels that bringing the colours into agreement takes. It needs red, green and blue."""
+        return max(ops.FRINGE_HALO, ops.GREEN_HALO) * (self.sampling.channels == 3)
 
     @property
     def halo(self) -> int:
         """Raw pixels that the program reads around a tile."""
-        return self.reach + self.fringe_halo + (max(ops.sensor_window(self.sampling)[0]) + 1) * self.mend
+        return self.reach + self.color_halo + (max(ops.sensor_window(self.sampling)[0]) + 1) * self.mend
 
 
 class Settings(NamedTuple):
@@ -85,10 +85,8 @@ def render_tile(
     """
     if plan.mend:
         window = ops.remove_bad_pixels(window[..., 0], settings.noise, ops.sensor_window(plan.sampling)[0])[..., None]
-    if plan.fringe_halo:
-        window = _without_fringes(
-            plan, settings, _middle(window, plan.tile + 2 * (plan.reach + plan.fringe_halo)), bounds
-        )
+    if plan.color_halo:
+        window = _in_agreement(plan, settings, _middle(window, plan.tile + 2 * (plan.reach + plan.color_halo)), bounds)
     window = _middle(window, plan.tile + 2 * plan.reach)
     restored = []
     if plan.model is None or plan.blend:
@@ -115,16 +113,19 @@ def render_tile(
     return ops.planes_to_rgb(ops.settle(planes)), finite
 
 
-def _without_fringes(plan: Plan, settings: Settings, window: Array, bounds: Array) -> Array:
-    places = (np.arange(len(window)) - plan.reach - plan.fringe_halo + 0.5) / plan.tile
+def _in_agreement(plan: Plan, settings: Settings, window: Array, bounds: Array) -> Array:
+    """The window with red and blue moved onto green, and with its greens made equal."""
+    (window,), size, gains = ops.settle([window]), plan.tile + 2 * plan.reach, settings.gains * settings.exposure
+    places = (np.arange(len(window)) - plan.reach - plan.color_halo + 0.5) / plan.tile
     y, x = ((2 * along - 1) * half for along, half in zip(_across(bounds, places), settings.half_size))
-    return jax.lax.cond(
+    moved = jax.lax.cond(
         settings.fringes.any(),
-        lambda: ops.remove_fringes(
-            window, plan.sampling.cell, settings.gains * settings.exposure, settings.fringes, y, x
-        ),
-        lambda: _middle(window, len(window) - 2 * plan.fringe_halo),
+        lambda: _middle(ops.remove_fringes(window, plan.sampling.cell, gains, settings.fringes, y, x), size),
+        lambda: _middle(window, size),
     )
+    if plan.sampling.cell != RGGB:
+        return moved
+    return ops.settle([moved - _middle(ops.green_imbalance(window[..., 0], settings.noise)[..., None], size)])[0]
 
 
 def _run_model(

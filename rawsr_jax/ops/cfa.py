@@ -72,6 +72,12 @@ def unpack(packed: Array, order: str = "RGGB") -> Array:
     return depth_to_space(packed[..., np.argsort(_sites_by_colour(order))], 2, 2)[..., 0]
 
 
+def interleave_sites(sites: Sequence[Array]) -> Array:
+    """Four (h, w) planes, one for each site of a 2x2 block in reading order, to a (2h, 2w) mosaic."""
+    height, width = sites[0].shape
+    return jnp.stack([jnp.stack(sites[n : n + 2], -1) for n in (0, 2)], 1).reshape(2 * height, 2 * width)
+
+
 def bin_mosaic(mosaic: Array, order: str = "RGGB") -> Array:
     """(H, W) mosaic to (H / 2, W / 2, 3) true linear colour, one pixel for each Bayer block (section 3.1).
 

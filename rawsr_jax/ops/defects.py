@@ -1,11 +1,20 @@
-"""Sites of a sensor that do not follow the light."""
+"""A sensor's own flaws: sites that do not follow the light, and greens that disagree."""
 
 import functools
 
 import jax.numpy as jnp
 from jax import Array
 
+from rawsr_jax.ops.cfa import interleave_sites
+from rawsr_jax.ops.color import settle
 from rawsr_jax.ops.noise import noise_variance
+
+GREEN_HALO = 8
+"""Pixels that `green_imbalance` takes from each side."""
+
+_MOST_IMBALANCE = 0.03  # of the level; a larger difference between the greens is the picture's own
+_CALM = 0.02  # of the level, by which a calm place may vary beyond its noise
+_LEAST_CALM = 4  # of the window's 49 blocks, at which half of the imbalance is believed
 
 
 def remove_bad_pixels(mosaic: Array, noise: Array, period: tuple[int, int] = (2, 2)) -> Array:
@@ -28,6 +37,38 @@ def remove_bad_pixels(mosaic: Array, noise: Array, period: tuple[int, int] = (2,
     # The sites beside it say whether it lies on a line or an edge.
     shade = (sum(beside) + 16 * sigma + 1e-3) / (sum(expected) + 16 * sigma + 1e-3)
     return jnp.where(hot | dead, jnp.minimum(background * jnp.clip(shade, 0.5, 2), 1), value)
+
+
+def green_imbalance(mosaic: Array, noise: Array) -> Array:
+    """What to subtract from an (H, W) RGGB mosaic so that its two greens agree. It lacks `GREEN_HALO` on each side.
+
+    Light leaks between sites along the rows more than down the columns, by its colour and its angle, which would show
+    as a weave. So the difference is measured around each place, where the picture is calm.
+    """
+    upper, lower = settle([mosaic[::2, 1::2], mosaic[1::2, ::2]])
+    (upper, beside_upper), (lower, beside_lower) = (
+        (own[1:-1, 1:-1], [other[1 + y : len(other) - 1 + y, 1 + x : other.shape[1] - 1 + x] for y, x in steps])
+        for own, other, steps in (
+            (upper, lower, ((0, 0), (0, 1), (-1, 0), (-1, 1))),
+            (lower, upper, ((0, 0), (0, -1), (1, 0), (1, -1))),
+        )
+    )
+    near_upper, near_lower = sum(beside_upper) / 4, sum(beside_lower) / 4
+    level = jnp.maximum(near_upper + near_lower, 0) / 2 + 0.002
+    difference = (upper - near_upper + near_lower - lower) / 2
+    rough = sum((x - near_upper) ** 2 for x in beside_upper) + sum((x - near_lower) ** 2 for x in beside_lower)
+    variance = 4 * noise_variance(level, noise)
+    doubt = rough / 6 / (variance + (_CALM * level) ** 2) + difference**2 / (variance + (_MOST_IMBALANCE * level) ** 2)
+    calm = jnp.where(jnp.maximum(upper, lower) < 1, 1 / (1 + doubt**4), 0)
+    total, count = (_window_sum(plane) for plane in settle([calm * difference / level, calm]))
+    half = (total / (count + _LEAST_CALM)).clip(-_MOST_IMBALANCE, _MOST_IMBALANCE) / 2
+    upper, lower = (jnp.where(green < 1, green, 0)[3:-3, 3:-3] for green in (upper, lower))
+    return interleave_sites(settle([0 * half, half * upper, -half * lower, 0 * half]))
+
+
+def _window_sum(plane: Array) -> Array:
+    (plane,) = settle([sum(plane[n : len(plane) - 6 + n] for n in range(7))])
+    return settle([sum(plane[:, n : plane.shape[1] - 6 + n] for n in range(7))])[0]
 
 
 def _cross(plane: Array, rows: int, columns: int) -> tuple[Array, list[Array]]:

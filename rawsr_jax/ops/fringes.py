@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rawsr_jax.ops.cfa import interleave_sites
 from rawsr_jax.ops.color import Values, linear_to_root, namespace, root_to_linear, settle
 
 FRINGE_HALO = 8
@@ -48,14 +49,14 @@ def _move_bayer(mosaic: Array, gains: Array, shifts: dict[int, Shift]) -> Array:
     sites = [mosaic[y::2, x::2] for y in (0, 1) for x in (0, 1)]
     red, upper, lower, blue = settle([linear_to_root(site * gains[c]) for site, c in zip(sites, (0, 1, 1, 2))])
     at_red, at_blue = settle([_green_between(upper, lower, 1), _green_between(lower, upper, -1)])
-    (green,) = settle([_interleave([at_red, upper, lower, at_blue])])
+    (green,) = settle([interleave_sites([at_red, upper, lower, at_blue])])
     for color, first, own, there in ((0, 0, red, at_red), (2, 1, blue, at_blue)):
         (dy, dx), lattice = shifts[color], slice(first, None, 2)
         # Beside the green that shows the same part of the scene, the difference has no fringe and so is smooth.
         same_part = _resample(_resample(green, -dy[lattice], 0, lattice), -dx[lattice, lattice], 1, lattice)
         difference = _shifted(own - same_part, dy[lattice, lattice] / 2, dx[lattice, lattice] / 2)
         sites[3 * first] = root_to_linear(there + difference) / gains[color]
-    return _interleave(settle(sites))
+    return interleave_sites(settle(sites))
 
 
 def _move_planes(values: Array, cell: Cell | None, gains: Array, shifts: dict[int, Shift]) -> Array:
@@ -107,8 +108,3 @@ def _resample(plane: Array, shift: Array, axis: int, part: slice = slice(None)) 
     a, b, c, d = (jnp.take_along_axis(plane, index + n, axis, mode="clip") for n in (-1, 0, 1, 2))
     t = shift - whole
     return b + t / 2 * (c - a + t * (2 * a - 5 * b + 4 * c - d + t * (3 * (b - c) + d - a)))
-
-
-def _interleave(sites: list[Array]) -> Array:
-    height, width = sites[0].shape
-    return jnp.stack([jnp.stack(sites[n : n + 2], -1) for n in (0, 2)], 1).reshape(2 * height, 2 * width)

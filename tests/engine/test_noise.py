@@ -53,3 +53,17 @@ def test_a_noise_profile_is_believed_only_if_the_pixels_bear_it_out(tmp_path, st
         for tags in ([(51041, "d", 2, stated)], [])
     )
     np.testing.assert_allclose(told, stated if believed else untold, rtol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["fast", "bayes"])
+def test_greens_that_disagree_by_place_leave_no_weave(tmp_path, model):
+    values = noisy(np.full((256, 256, 3), 0.3) / fx.GAINS, 1e-4, 1e-7)
+    values[1::2, :, 1] *= np.linspace(0.98, 1.02, 256)
+    result = upscale(fx.write_dng(tmp_path / "a.dng", values), model=model) / 257
+    for side in (result[:, :128], result[:, -128:]):
+        assert side.reshape(128, 4, 32, 4, 3).mean((0, 2)).std((0, 1)).max() < 0.06
+
+
+def test_the_finest_stripes_are_not_taken_for_unequal_greens():
+    stripes = np.tile([[0.3], [0.4]], (20, 40))
+    assert np.abs(ops.green_imbalance(stripes, np.array([1e-4, 1e-7]))).max() < 1e-4

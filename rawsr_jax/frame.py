@@ -1,12 +1,13 @@
 """A sensor's image in memory: what `io` reads and `engine` enlarges."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 Cell = tuple[tuple[int, ...], ...]
 RGGB: Cell = ((0, 1), (1, 2))
+SHADING_NODES = 49  # along each side of the picture
 
 
 class Box(NamedTuple):
@@ -25,12 +26,15 @@ class Frame:
     counts: np.ndarray  # (H, W, 1) for a mosaic, else (H, W, C)
     cell: Cell | None  # colour index at each site of the pattern that repeats; None without a mosaic
     black: np.ndarray  # (P, Q, 1 or C), repeating from the origin
-    span: float  # white less black
+    span: np.ndarray  # (C,) the level at which each colour saturates, less black
     gains: np.ndarray  # (C,) white balance, the least of them 1
     matrix: np.ndarray  # (3, C) white-balanced values to linear sRGB
     crop: Box  # the picture within `counts`
     stretch: tuple[float, float] = (1, 1)  # along y and x, to make pixels square
     noise: tuple[float, float] | None = None  # shot and read variance, where the file states them
+    # (49, 49, 1 or C) at nodes that span the crop: takes sensor values, which saturate at 1, to the raw's own scale. It
+    # holds gain maps, and how far under the stated white each colour saturates.
+    shading: np.ndarray = field(default_factory=lambda: np.ones((SHADING_NODES, SHADING_NODES, 1), np.float32))
 
     @property
     def channels(self) -> int:
@@ -53,6 +57,24 @@ class Frame:
         shifts = ((y, x) for y in (0, 1) for x in (0, 1))
         return next(((y, x) for y, x in shifts if self.cell_at(y, x) == RGGB), None)
 
+    @property
+    def white(self) -> float:
+        """The least white-balanced value at which a colour saturates anywhere, and at most 1."""
+        return float(np.clip((self.shading * self.gains).min(), 0.5, 1))
+
+    @property
+    def headroom(self) -> float:
+        """How many times the stated white the shading can make a value, and at least 1."""
+        return max(float(self.shading.max()), 1)
+
+    def shading_at(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """(len(y), len(x), 1 or C) `shading` at fractions of the picture."""
+        nodes = np.arange(SHADING_NODES)
+        down, across = (
+            np.maximum(1 - np.abs(at.clip(0, 1)[:, None] * nodes[-1] - nodes), 0).astype("f4") for at in (y, x)
+        )
+        return np.einsum("yi,ijc,xj->yxc", down, self.shading, across, optimize=True)
+
     def cell_at(self, top: int, left: int) -> Cell | None:
         """The pattern as it reads from that pixel."""
         return self.cell and tuple(map(tuple, np.roll(self.cell, (-top, -left), (0, 1)).tolist()))
@@ -65,9 +87,12 @@ class Frame:
     def window(self, top: int, left: int, height: int, width: int) -> np.ndarray:
         """(height, width, 1 or C) float32 with black at 0 and saturation at 1. Past the edges it is mirrored."""
         values = mirrored_window(self.counts, Box(left, top, width, height), self.period).astype(np.float32, "C")
-        for row, floor in enumerate(self.black[:, np.arange(left, left + width) % self.black.shape[1]]):
+        columns = np.arange(left, left + width)
+        for row, floor in enumerate(self.black[:, columns % self.black.shape[1]]):
             values[(row - top) % len(self.black) :: len(self.black)] -= floor
-        values /= np.float32(self.span)
+        spans = self.span[np.array(self.cell)][:, columns % len(self.cell[0]), None] if self.cell else self.span[None]
+        for row, span in enumerate(spans.astype(np.float32)):
+            values[(row - top) % len(spans) :: len(spans)] /= span
         return np.minimum(values, 1, out=values)
 
 

@@ -9,13 +9,15 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
 import typer
 from rich.console import Console
 from rich.progress import Progress, TimeRemainingColumn
 
+from rawsr_jax import cache
 from rawsr_jax.allocator import keep_freed_memory
 from rawsr_jax.errors import InputError, UsageError
 
@@ -28,12 +30,22 @@ _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 def set_up_process() -> None:
     """Call before JAX is imported. The user's own settings in the environment win."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("rawsr-jax"))
+    own = platformdirs.user_cache_path("rawsr-jax")
+    folder, show = Path(os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own))), warnings.showwarning
+    cache.prune(own, "*")
+
+    def on_warning(message: Warning | str, *details: Any) -> None:
+        if "persistent compilation cache" in str(message):
+            cache.drop_unreadable(folder, str(message))
+        else:
+            show(message, *details)
+
+    warnings.showwarning = on_warning  # type: ignore[assignment]
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and take time from XLA's
     keep_freed_memory(2**27)
     gc.set_threshold(200_000)  # importing and tracing make many objects, and little garbage
-    warnings.filterwarnings("ignore", message=".*persistent compilation cache")
+    warnings.filterwarnings("always", message=".*persistent compilation cache")
     logging.getLogger("tifffile").disabled = True
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # LibRaw prints its own line about a damaged file. Python keeps standard error; C libraries lose it.

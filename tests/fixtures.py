@@ -135,3 +135,26 @@ def styled(srgb):
     grey = srgb.mean(-1, keepdims=True)
     vivid = np.clip(grey + 1.25 * (srgb - grey), 0, 1) ** 0.85
     return 0.6 * vivid + 0.4 * (0.5 - 0.5 * np.cos(np.pi * vivid))
+
+
+def write_stored(path, data, cell=CELLS["RGGB"], *, tags=(), **layout):
+    """A DNG of (H, W) `data` as it stands. `tags` replace the usual ones."""
+    usual = [
+        (50706, "B", 4, (1, 4, 0, 0)),
+        (50708, "s", 0, "Testcam T1"),
+        (50778, "H", 1, 21),
+        rational(50728, 1 / GAINS),
+    ]
+    usual += [rational(50721, SRGB_TO_CAMERA / GAINS[:, None] @ np.linalg.inv(SRGB_TO_XYZ), signed=True)]
+    usual += [(33421, "H", 2, np.shape(cell)), (33422, "B", np.size(cell), np.ravel(cell).tolist())]
+    tags = list({tag[0]: tag for tag in (*usual, *tags)}.values())
+    tifffile.imwrite(path, data, photometric="cfa", metadata=None, extratags=tags, **layout)
+    return path
+
+
+def read_linear(path):
+    """A DNG result's values in 0..1, and the tags of its first directory and of its raw image."""
+    with tifffile.TiffFile(path) as tiff:
+        image = tiff.pages.first.pages[0].aspage()
+        tags = {tag.code: tag.value for page in (tiff.pages.first, image) for tag in page.tags}
+        return image.asarray() / tags[50717][0], tags

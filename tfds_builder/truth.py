@@ -9,7 +9,7 @@ import numpy as np
 
 from rawsr_jax import ops
 from rawsr_jax.engine import look, measure, patches
-from rawsr_jax.engine.overview import render_overview
+from rawsr_jax.engine.overview import render_overview, shaded
 from rawsr_jax.engine.registration import align
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import RAW_SUFFIXES
@@ -44,11 +44,11 @@ def load_truth(path: Path, seed: int) -> Truth:
     top, left = crop.y + (origin[0] - crop.y) % 2, crop.x + (origin[1] - crop.x) % 2
     height, width = (crop.y + crop.height - top) // 2, (crop.x + crop.width - left) // 2
     mosaic = frame.window(top, left, *(-(-2 * n // _STEP) * _STEP for n in (height, width)))[..., 0]
-    linear = np.asarray(_bin_mosaic(mosaic))[:height, :width].clip(0, 1)
+    linear = shaded(frame, np.asarray(_bin_mosaic(mosaic))[:height, :width]).clip(0, 1)
 
     noise = measure.measure_noise(frame, patches.even_patches(frame).values)
-    make = raw_metadata(path, raw.preview, raw.facts).text(_MAKE)
-    make = make or (str(raw.dng_tags[_UNIQUE_MODEL].value) if _UNIQUE_MODEL in raw.dng_tags else "")
+    make = raw_metadata(path, raw.stored.preview, raw.stored.facts).text(_MAKE)
+    make = make or (str(raw.stored.tags[_UNIQUE_MODEL].value) if _UNIQUE_MODEL in raw.stored.tags else "")
     camera = ops.Camera(frame.matrix.astype(np.float32), frame.gains.astype(np.float32))
     # Noise is judged as if the picture were exposed to the right, since a dark raw has less signal to stand on.
     level = 0.18 / measure.measure_exposure(linear[::4, ::4], frame.gains)
@@ -62,7 +62,7 @@ def load_target(path: Path, truth: Truth) -> tuple[Truth, np.ndarray, ops.Look]:
     zoom = min(640 / max(height, width), 1)
     small = cv2.resize(truth.linear, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     found = align(render_overview(small, camera.gains, camera.matrix), edit)
-    pairs = look.pair_up(small, found)
+    pairs = look.pair_up(small, small, found)
     fitted, _ = look.fit_look(render_overview(pairs.sensor, camera.gains, camera.matrix), pairs)
 
     scale = found.scale((height, width))

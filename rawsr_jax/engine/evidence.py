@@ -29,18 +29,16 @@ def weigh_evidence(image: np.ndarray, sampling: ops.Sampling, sigma: float | Non
 
     Each block has a contrast of its own, which is summed out. Noise is then what even the calmest blocks have.
     """
-    blocks = _blocks(image)
+    blocks, shows_noise = _blocks(image)
     (_, rows, columns, channels), extent = blocks.shape, float(np.ptp(blocks))
     if extent == 0 or rows * columns < 4:
         return Evidence(np.eye(channels), EXPONENTS[0], np.ones(channels), sigma or 0.0, extent or 1.0)
+    most = shows_noise * _most_noise(blocks, extent) / extent
     blocks = (blocks - blocks.mean((1, 2), keepdims=True)).reshape(len(blocks), -1, channels) / extent
     strengths, basis = np.linalg.eigh(np.einsum("bnc,bnd->cd", blocks, blocks, optimize=True))
     basis, live = basis.T[::-1], strengths[::-1] > 1e-7 * strengths[-1]  # grey stored as RGB has one component
     components = np.moveaxis(blocks @ basis.T, -1, 0).astype(np.float32)
-    # Few samples cannot tell noise from detail, so take none.
-    sigmas = (
-        np.array([sigma / extent], np.float32) if sigma is not None else _SIGMAS[: None if rows * columns == 64 else 1]
-    )
+    sigmas = _SIGMAS[most >= _SIGMAS] if sigma is None else np.array([sigma / extent], np.float32)
 
     fits = []
     for exponent in EXPONENTS:
@@ -59,8 +57,20 @@ def weigh_evidence(image: np.ndarray, sampling: ops.Sampling, sigma: float | Non
     return Evidence(basis, exponent, scales * extent**2, found * extent if sigma is None else sigma, extent)
 
 
-def _blocks(image: np.ndarray) -> np.ndarray:
-    """Blocks from all over the image. Clipped ones would hide noise, and are left out unless they are most."""
+def _most_noise(blocks: np.ndarray, extent: float) -> float:
+    """Noise makes equal neighbours rare, where text, a code or a dither is full of them.
+
+    With 256 levels, noise of s levels leaves at most 0.28 / s of them equal. Twice that s is allowed.
+    """
+    equal = np.median((blocks[:, :, 1:] == blocks[:, :, :-1]).mean((1, 2)), 0).min() if blocks.shape[2] > 1 else 1
+    return float(0.56 / (equal + 1e-9) * max(extent / 255, 1.0 * (blocks == blocks.round()).all()))
+
+
+def _blocks(image: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Blocks from all over the image, and whether they can show noise.
+
+    Clipped ones would hide it, and are left out unless they are nearly all. Small ones cannot tell it from detail.
+    """
     y, x = (
         np.unique(np.linspace(0, max(n - _BLOCK, 0), _GRID).astype(int))[:, None] + np.arange(min(n, _BLOCK))
         for n in image.shape[:2]
@@ -68,7 +78,7 @@ def _blocks(image: np.ndarray) -> np.ndarray:
     blocks = image[y[:, None, :, None], x[None, :, None, :]].astype(float)
     blocks = blocks.reshape(-1, *blocks.shape[2:])
     clipped = ((blocks == blocks.min()) | (blocks == blocks.max())).mean((1, 2)).max(-1) > 0.1
-    return blocks[~clipped] if clipped.mean() < 0.5 else blocks
+    return (blocks[~clipped], blocks.shape[1:3] == (_BLOCK, _BLOCK)) if clipped.mean() < 0.9 else (blocks, False)
 
 
 @functools.cache

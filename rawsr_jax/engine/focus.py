@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -36,15 +35,6 @@ def unknown_blur() -> BlurField:
     """For an engine that reads none."""
     blur = np.zeros(ops.BLUR_TERMS, np.float32)
     return BlurField(blur, blur, np.zeros((_NODES, _NODES), np.float32))
-
-
-def softness_at(field: BlurField, y: Array, x: Array) -> Array:
-    """(len(y), len(x)) shares of the softest blur, at fractions of the picture."""
-    down, across = (
-        jnp.maximum(1 - jnp.abs(jnp.clip(along, 0, 1)[:, None] * (_NODES - 1) - np.arange(_NODES)), 0)
-        for along in (y, x)
-    )
-    return jnp.einsum("yi,ij,xj->yx", down, field.shares, across, precision="highest")
 
 
 def measure_blur(frame: Frame, weights: Weights, patches: Patches, gains: np.ndarray, noise: np.ndarray) -> BlurField:

@@ -18,7 +18,7 @@ _LEAST = 0.08  # raw pixels; a smaller shift cannot be seen, and is left
 def measure_fringes(frame: Frame, patches: Patches) -> np.ndarray:
     """(2, 4) `ops.fringe_shift` terms of red and blue. They are zero where the frame shows no shift."""
     terms = np.zeros((2, 4), np.float32)
-    if frame.channels != 3:
+    if frame.channels != 3 or (frame.cell and not _well_mixed(np.array(frame.cell))):
         return terms
     (red, green, blue), usable = _detail(frame, patches)
     y, x = frame.place(*(patches.corners.T + SIDE / 2))
@@ -36,6 +36,12 @@ def measure_fringes(frame: Frame, patches: Patches) -> np.ndarray:
         if np.abs(unit_shifts @ own).max() < _LEAST or own @ system @ own < 18:
             own[:] = 0
     return terms
+
+
+def _well_mixed(cell: np.ndarray) -> bool:
+    """Whether every site has each colour beside it, as `ops.remove_fringes` needs."""
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(cell, 1, "wrap"), (3, 3))
+    return all((windows == color).any((2, 3)).all() for color in range(3))
 
 
 def _detail(frame: Frame, patches: Patches) -> tuple[list[np.ndarray], np.ndarray]:

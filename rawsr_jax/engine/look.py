@@ -19,6 +19,7 @@ _BUSY = 0.04  # local contrast at which a sample counts half
 _LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 _GREY = 0.008  # chroma under which a picture is black and white
 _STIFFNESS = 0.7  # of the tone curve
+_MATRIX_RIDGE = 1e-4
 _RIDGE = np.array([3e-7] + [3e-6] * 3 + [6e-6] * 16 + [2e-5] * 6)
 _LOCAL_SMOOTHNESS = np.array([0.03, 0.012, 0.008, 0.004, 0.004])
 _LOCAL_RIDGE = np.array([1e-4, 3e-4, 3e-4, 1e-4, 1e-4])
@@ -30,6 +31,7 @@ class Pairs(NamedTuple):
     sensor: np.ndarray
     reference: np.ndarray
     inside: np.ndarray  # where the reference has data
+    saturated: np.ndarray
     softness: float  # how much more blurred a small reference is, in pixels
 
     def reduce(self, plane: np.ndarray, *, of_sensor: bool = True) -> np.ndarray:
@@ -41,16 +43,22 @@ class Pairs(NamedTuple):
 
     def clipped(self) -> np.ndarray:
         """Where on the small grid a site nearby is saturated."""
-        return self.reduce(functools.reduce(np.maximum, _planes(self.sensor)) > 0.98) > 0.05
+        return self.reduce(self.saturated) > 0.05
 
 
-def pair_up(overview: np.ndarray, alignment: Alignment) -> Pairs:
-    """Resample a reference to the overview."""
+def pair_up(overview: np.ndarray, sensor: np.ndarray, alignment: Alignment) -> Pairs:
+    """Resample a reference to the overview. `sensor` is that without its shading, and so saturates at 1."""
     scale, shown = alignment.scale(overview.shape), np.ascontiguousarray(alignment.reference)
     if scale > 1:
         shown = cv2.resize(shown, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
     shown, inside = alignment.resample(shown, overview.shape)
-    return Pairs(overview, shown.clip(0, 1), inside, max(1 / scale**2 - 1, 0) ** 0.5 / 2)
+    return Pairs(
+        overview,
+        shown.clip(0, 1),
+        inside,
+        functools.reduce(np.maximum, _planes(sensor)) > 0.98,
+        max(1 / scale**2 - 1, 0) ** 0.5 / 2,
+    )
 
 
 def white_balance(pairs: Pairs, matrix: np.ndarray, gamma: float | None, gains: np.ndarray) -> np.ndarray:
@@ -68,6 +76,27 @@ def white_balance(pairs: Pairs, matrix: np.ndarray, gamma: float | None, gains: 
     greyest = wanted.std(1) <= np.quantile(wanted.std(1), 0.3)
     found = np.exp(np.median((ratios - ratios.mean(1, keepdims=True))[greyest], 0))
     return found / found.min()
+
+
+def camera_matrix(pairs: Pairs, gains: np.ndarray, guess: np.ndarray, gamma: float | None) -> np.ndarray:
+    """The (3, 3) matrix from white-balanced values to the reference's linear RGB, for a camera that is not known.
+
+    The reference's tone curve is undone first. Where its colours leave the matrix open, it stays near `guess`.
+    """
+    sensor = np.dstack([pairs.reduce(plane) for plane in _planes(pairs.sensor)]) * gains
+    shown = np.dstack([pairs.reduce(plane, of_sensor=False) for plane in _planes(ops.decode(pairs.reference, gamma))])
+    usable = (pairs.reduce(pairs.inside) > 0.97) & ~pairs.clipped() & (shown.max(-1) < 0.9) & (shown.min(-1) > 0.004)
+    if usable.sum() < 16:
+        return guess
+    sensor, shown, matrix = sensor[usable], shown[usable], guess
+    weights = 1 / (sensor[:, 1:2].clip(0) + 0.02) / np.sqrt(len(sensor))
+    colors, shares = (sensor[:, ::2] - sensor[:, 1:2]) * weights, np.linspace(0, 1, 33)
+    for _ in range(16):
+        untoned = np.interp(shown, np.quantile(shown, shares), np.quantile(sensor @ matrix.T, shares))
+        wanted = colors.T @ ((untoned - sensor[:, 1:2]) * weights) + _MATRIX_RIDGE * guess.T[::2]
+        red, blue = np.linalg.solve(colors.T @ colors + _MATRIX_RIDGE * np.eye(2), wanted)
+        matrix = np.stack([red, 1 - red - blue, blue], 1)  # each row sums to 1, which keeps white
+    return matrix if np.linalg.det(matrix) > 0.5 else guess  # a grey reference shows no colours
 
 
 def fit_look(neutral: np.ndarray, pairs: Pairs) -> tuple[ops.Look, bool]:

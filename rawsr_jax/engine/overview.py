@@ -13,7 +13,7 @@ _TOE = 0.004  # keeps noise below black from being cut off
 
 
 def overview(frame: Frame) -> np.ndarray:
-    """(h, w, C) float32 sensor values in square pixels, spanning the frame's crop.
+    """(h, w, C) float32 sensor values, without the frame's shading, in square pixels, spanning the frame's crop.
 
     The averages are of square roots, since a camera reduces its picture after a curve, which darkens fine texture.
     """
@@ -46,6 +46,13 @@ def overview(frame: Frame) -> np.ndarray:
         )
         shares[color] += 1
     return np.square(total / shares.astype(np.float32)) - np.float32(_TOE)
+
+
+def shaded(frame: Frame, values: np.ndarray) -> np.ndarray:
+    """(h, w, C) sensor values that span the frame's crop, on the scale at which the frame is rendered."""
+    scaled = values * frame.shading_at(*((np.arange(n) + 0.5) / n for n in values.shape[:2]))
+    gains = frame.gains.astype(np.float32)
+    return scaled if frame.white == 1 else ops.lift_to_white(scaled * gains, frame.white) / gains
 
 
 def render_overview(

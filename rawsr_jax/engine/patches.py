@@ -67,7 +67,9 @@ def _crispness(frame: Frame) -> np.ndarray:
     size = (width // _BLOCK, height // _BLOCK)
 
     def energies(band: np.ndarray) -> np.ndarray:
-        root = np.sqrt(np.maximum((band - frame.black.mean(dtype="f4")) / np.float32(frame.span), 0) + np.float32(0.01))
+        root = np.sqrt(
+            np.maximum((band - frame.black.mean(dtype="f4")) / np.float32(frame.span.max()), 0) + np.float32(0.01)
+        )
         bend, slope = cv2.Laplacian(root, -1), cv2.morphologyEx(root, cv2.MORPH_GRADIENT, np.ones((3, 3), "u1"))
         return cv2.resize(
             np.stack([(d * d).mean(0) for d in (bend, slope)]), (size[0], 2), interpolation=cv2.INTER_AREA

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from rawsr_jax import ops
-from rawsr_jax.engine.focus import BlurField, softness_at
+from rawsr_jax.engine.focus import BlurField
 from rawsr_jax.engine.traces import StoredJit
 from rawsr_jax.frame import RGGB
 from rawsr_jax.models import Shot, Softening, Upscaler
@@ -27,6 +27,7 @@ class Plan:
     tile: int  # raw pixels a side
     dtype: str
     camera_rgb: bool = False  # no white balance, matrix, clipping or curve: for a DNG
+    shaded: bool = False  # whether the frame's shading varies over it
     look_gamma: float | None = None
     output_gamma: float | None = None
 
@@ -67,6 +68,8 @@ class Settings(NamedTuple):
     fringes: Any
     blur: BlurField
     half_size: Any  # (2,) half the picture's height and width, in half-diagonals
+    shading: Any  # (C, 49, 49), as in `Frame`; for a DNG, at most 1
+    white: Any
     matrix: Any  # (3, C) white-balanced values to the look's linear RGB
     look: ops.Look | None
     output_matrix: Any  # from the look's linear RGB to the output's, or None if the spaces are the same
@@ -88,24 +91,23 @@ def render_tile(
     if plan.color_halo:
         window = _in_agreement(plan, settings, _middle(window, plan.tile + 2 * (plan.reach + plan.color_halo)), bounds)
     window = _middle(window, plan.tile + 2 * plan.reach)
-    restored = []
+    restored, (balanced, gains) = [], _evenly_balanced(plan, settings, window, bounds)
     if plan.model is None or plan.blend:
         step, reach = ops.sensor_window(plan.sampling)
-        near = centre_crop(window[None], *(plan.tile + 2 * reach * n for n in step))[0]
-        rgb = ops.restore_bayes(
-            near, settings.gains * settings.exposure, settings.noise, plan.sampling, settings.filters
-        )
+        near = centre_crop(balanced[None], *(plan.tile + 2 * reach * n for n in step))[0]
+        rgb = ops.restore_bayes(near, gains * settings.exposure, settings.noise, plan.sampling, settings.filters)
         restored.append((rgb, True))
     if plan.model is not None:
-        rgb = _run_model(plan, plan.model, settings, window[..., 0], bounds, reference)
+        rgb = _run_model(plan, plan.model, settings._replace(gains=gains), balanced[..., 0], bounds, reference)
         restored.append((rgb, plan.model.linear_output))
 
     results, finite = [], jnp.asarray(True)
     for rgb, linear in restored:
         planes = ops.settle(ops.rgb_to_planes(_middle(rgb, 2 * plan.tile)))
         finite &= jnp.isfinite(sum(plane.sum() for plane in planes))
-        if linear and plan.sampling.cell == RGGB:
-            planes = _kept_full(planes, _middle(window, plan.tile + 4)[..., 0], settings.gains * settings.exposure)
+        if linear:
+            planes = [p * (1 / tint) for p, tint in zip(planes, _at_blocks(plan, _tints(settings), bounds))]
+            planes = _at_least_full(plan, settings, planes, _middle(window, plan.tile + 2 * ops.SATURATION_HALO))
         results.append(_finish(plan, settings, planes, bounds) if linear else _convert(plan, settings, planes))
     planes = [a + settings.strength * (b - a) for a, b in zip(*results)] if plan.blend else results[0]
     if plan.dtype != "float32":
@@ -128,45 +130,71 @@ def _in_agreement(plan: Plan, settings: Settings, window: Array, bounds: Array) 
     return ops.settle([moved - _middle(ops.green_imbalance(window[..., 0], settings.noise)[..., None], size)])[0]
 
 
+def _evenly_balanced(plan: Plan, settings: Settings, window: Array, bounds: Array) -> tuple[Array, Array]:
+    """The window with the part of its shading that is colour, and the gains that then balance all of it.
+
+    Restoration needs greys to be grey. The rest of the shading waits, so that noise and saturation stay even.
+    """
+    tints = _tints(settings)
+    most = tints.max((1, 2))
+    if plan.shaded:
+        planes = [_between_nodes(nodes, *_across(bounds, _places(plan))) for nodes in tints / most[:, None, None]]
+        if cell := plan.sampling.cell:
+            planes = [jnp.select([ops.site_colors(cell, window.shape) == c for c in range(len(planes))], planes)]
+        (window,) = ops.settle([window * jnp.stack(planes, -1)])
+    return window, settings.gains * most
+
+
+def _tints(settings: Settings) -> Array:
+    """Each colour's shading over green's, or over the only one."""
+    return settings.shading / settings.shading[min(len(settings.shading) - 1, 1)]
+
+
 def _run_model(
     plan: Plan, model: Upscaler, settings: Settings, mosaic: Array, bounds: Array, reference: Array | None
 ) -> Array:
     shot = Shot(mosaic[None], settings.gains[None] * settings.exposure, settings.noise[None])
     if model.estimates_blur:
         places = _across(bounds, (np.arange(0, len(mosaic), 2) - plan.reach + 1) / plan.tile)
-        softening = Softening(settings.blur.softest[None], softness_at(settings.blur, *places)[None])
+        softening = Softening(settings.blur.softest[None], _between_nodes(settings.blur.shares, *places)[None])
         shot = shot._replace(blur=settings.blur.sharpest[None], softening=softening)
+    if not model.linear_output:  # it renders by itself, so it must see the rest of the shading
+        scale = _between_nodes(settings.shading[1], *_across(bounds, _places(plan)))
+        mosaic = jnp.minimum(ops.lift_to_white(mosaic * scale, settings.white), 1)
+        shot = shot._replace(mosaic=mosaic[None])
     if model.needs_reference and reference is None:  # rendered here, since a camera's JPEG is not aligned to the pixel
         reference = ops.develop(mosaic, ops.Camera(settings.matrix, settings.gains), quality=None)
         if settings.look is not None:
-            field = _field(settings.look, bounds, (np.arange(len(mosaic)) - plan.reach + 0.5) / plan.tile)
+            field = _field(settings.look, bounds, _places(plan))
             reference = jnp.stack(ops.apply_look(jnp.unstack(reference, axis=-1), settings.look, field), -1)
     shot = shot._replace(reference=None if reference is None else reference[None])
     return model.apply(settings.variables, shot, method="interior")[0]
 
 
-def _kept_full(planes: list[Array], mosaic: Array, gains: Array) -> list[Array]:
-    """Where a colour is saturated in a Bayer block and all around it, ringing must not dim it."""
-    red, green, other_green, blue = (mosaic[y::2, x::2] for y in (0, 1) for x in (0, 1))
-    floors = []
-    for gain, sites in zip(gains, ops.settle([red, jnp.minimum(green, other_green), blue])):
-        sites = jnp.minimum(jnp.minimum(sites[:-2], sites[1:-1]), sites[2:])
-        sites = jnp.minimum(jnp.minimum(sites[:, :-2], sites[:, 1:-1]), sites[:, 2:])
-        floors.append(jnp.where(sites >= 1, gain, -jnp.inf))
-    return [jnp.maximum(plane, floor[..., None]) for plane, floor in zip(planes, ops.settle(floors))]
+def _at_least_full(plan: Plan, settings: Settings, planes: list[Array], window: Array) -> list[Array]:
+    """Where a colour is saturated, ringing must not dim it: that would show as colour in a highlight."""
+
+    def raised() -> list[Array]:
+        floors = (
+            jnp.where(full, gain * settings.exposure, -jnp.inf)
+            for full, gain in zip(ops.saturated(window, plan.sampling.cell), settings.gains)
+        )
+        blocks = (ops.rgb_to_planes(floor.repeat(2, 0).repeat(2, 1)[..., None])[0] for floor in floors)
+        return [jnp.maximum(plane, floor) for plane, floor in zip(planes, blocks)]
+
+    return jax.lax.cond(window.max() >= 1, raised, lambda: planes)
 
 
 def _finish(plan: Plan, settings: Settings, planes: list[Array], bounds: Array) -> list[Array]:
-    planes = [plane * (1 / settings.exposure) for plane in planes]
+    middles = (np.arange(len(planes[0])) + 0.5) / len(planes[0])
+    scales = _at_blocks(plan, settings.shading, bounds)
     if plan.camera_rgb:
-        # Ringing must not pull a blown area under white, or an editor would take it for colour.
-        planes = [plane / settings.gains[c] for c, plane in enumerate(planes)]
-        return [plane + jnp.maximum(plane - 0.97, 0) for plane in planes]
+        gains = settings.gains * settings.exposure
+        return [ops.to_white_level(plane / gain, scale) for plane, gain, scale in zip(planes, gains, scales)]
+    planes = [ops.lift_to_white(p * (scale / settings.exposure), settings.white) for p, scale in zip(planes, scales)]
     planes = ops.render_planes(planes, settings.matrix, plan.look_gamma)
     if settings.look is not None:
-        blocks = len(planes[0])
-        field = _field(settings.look, bounds, (np.arange(blocks) + 0.5) / blocks)
-        planes = ops.apply_look(planes, settings.look, field[..., None])
+        planes = ops.apply_look(planes, settings.look, _field(settings.look, bounds, middles)[..., None])
     return _convert(plan, settings, planes)
 
 
@@ -179,6 +207,26 @@ def _convert(plan: Plan, settings: Settings, planes: list[Array]) -> list[Array]
 
 def _field(look: ops.Look, bounds: Array, places: np.ndarray) -> Array:
     return ops.look_field(look.grid, *_across(bounds, places))
+
+
+def _at_blocks(plan: Plan, nodes: Array, bounds: Array) -> list[Array]:
+    """(C, N, N) shading, for each colour's plane of the result."""
+    if not plan.shaded:
+        return list(nodes[:, 0, 0])
+    places = _across(bounds, np.arange(1, plan.tile, 2) / plan.tile)
+    return ops.settle([_between_nodes(plane, *places)[..., None] for plane in nodes])
+
+
+def _places(plan: Plan) -> np.ndarray:
+    """The rows or columns that restoration reads, as fractions of the tile."""
+    return (np.arange(-plan.reach, plan.tile + plan.reach) + 0.5) / plan.tile
+
+
+def _between_nodes(nodes: Array, y: Array, x: Array) -> Array:
+    """(N, N) values that span the picture, at (len(y), len(x)) fractions of it."""
+    steps = np.arange(len(nodes))
+    down, across = (jnp.maximum(1 - jnp.abs(at.clip(0, 1)[:, None] * steps[-1] - steps), 0) for at in (y, x))
+    return jnp.einsum("yi,ij,xj->yx", down, nodes, across, precision="highest")
 
 
 def _across(bounds: Array, places: np.ndarray) -> list[Array]:

@@ -62,11 +62,13 @@ class Enlarger:
             tile=tile or _tile_side(weights.model.halo if weights else 0),
             dtype=finish.dtype,
             camera_rgb=finish.matrix is None,
+            shaded=bool(np.ptp(frame.shading, axis=(0, 1)).any()),
             look_gamma=finish.gamma,
             output_gamma=finish.output_gamma,
         )
         self.plan = replace(self.plan, tile=self.plan.tile // self.plan.stride * self.plan.stride)
         solves = weights is None or self.plan.blend
+        shading = frame.shading * np.ones(frame.channels, np.float32)
         settings = Settings(
             gains=frame.gains.astype(np.float32),
             exposure=measured.exposure,
@@ -74,6 +76,8 @@ class Enlarger:
             fringes=measured.fringes,
             blur=measured.blur,
             half_size=np.float32(frame.size / np.hypot(*frame.size)),
+            shading=np.moveaxis(shading / frame.headroom if finish.matrix is None else shading, -1, 0),
+            white=np.float32(frame.white),
             matrix=finish.matrix,
             look=finish.look,
             output_matrix=finish.output_matrix,

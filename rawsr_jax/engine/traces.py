@@ -1,6 +1,5 @@
 """Keeping traced programs beside JAX's compiled ones. JAX's cache saves compiling; this saves the tracing before it."""
 
-import contextlib
 import functools
 import hashlib
 import threading
@@ -11,7 +10,7 @@ from typing import Any
 import flax
 import jax
 
-from rawsr_jax.io.files import whole_or_absent
+from rawsr_jax import cache
 
 # This lets a NaN through `max` as a number, so a program must check for NaN before it clips.
 _OPTIONS: dict[str, str | bool] = {"xla_cpu_enable_fast_min_max": True}
@@ -41,14 +40,12 @@ class StoredJit:
             versions = (_source_digest(), jax.__version__, flax.__version__, jax.default_backend())
             key = hashlib.sha256(repr((versions, self.function.__name__, static, tree, shapes)).encode()).hexdigest()
             path = Path(folder) / f"trace-{key}"
-            if path.exists():
-                trace = bytearray(path.read_bytes())
-            else:
-                trace = jax.export.export(jax.jit(flat))(*shapes).serialize()
-                with contextlib.suppress(OSError), whole_or_absent(path) as partial:
-                    partial.write_bytes(trace)
+            if (trace := cache.read_entry(path)) is None:
+                trace = bytes(jax.export.export(jax.jit(flat))(*shapes).serialize())
+                cache.write_entry(path, trace)
+                cache.prune(path.parent, "trace-*")
             # Even a new trace is read back from its bytes, or the next run would look for another compilation.
-            return jax.jit(jax.export.deserialize(trace).call).lower(*shapes).compile(_OPTIONS)
+            return jax.jit(jax.export.deserialize(bytearray(trace)).call).lower(*shapes).compile(_OPTIONS)
         return jax.jit(flat).lower(*shapes).compile(_OPTIONS)
 
 

@@ -1,11 +1,14 @@
 """Finding input files, and writing files that appear only when they are whole."""
 
 import contextlib
-import glob
 import hashlib
 import os
+import platform
+import secrets
 from collections.abc import Collection, Iterator
 from pathlib import Path
+
+import psutil
 
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg"})
 IMAGE_SUFFIXES = frozenset({*JPEG_SUFFIXES, ".png", ".tif", ".tiff", ".webp"})
@@ -19,14 +22,22 @@ RAW_SUFFIXES = frozenset(
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """The files of those types in a folder and its subfolders, sorted. Hidden files and folders are passed over."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    """The files of those types in a folder and its subfolders, sorted. Hidden files and folders are passed over.
+
+    A folder that is linked to is visited once. One that cannot be listed is itself returned, so that reading it fails.
+    """
+    found: list[Path] = []
+    seen, waiting = set(), [folder]
+    while waiting:  # links come last, so that a file keeps its own path where it has one
+        for parent, folders, names in os.walk(waiting.pop(0), onerror=lambda error: found.append(Path(error.filename))):
+            if (real := os.path.realpath(parent)) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            waiting += [Path(parent, name) for name in folders if os.path.islink(Path(parent, name))]
+            found.extend(Path(parent, n) for n in names if n[0] != "." and Path(n).suffix.lower() in suffixes)
+    return sorted(found)
 
 
 def sidecars(path: Path, suffixes: Collection[str], *, whole_name: bool = False) -> list[Path]:
@@ -36,7 +47,9 @@ def sidecars(path: Path, suffixes: Collection[str], *, whole_name: bool = False)
     spellings = [case(suffix) for suffix in sorted(suffixes) for case in (str.lower, str.upper, str.title)]
     found: list[Path] = []
     for other in (path.parent / f"{stem}{suffix}" for stem in stems for suffix in spellings):
-        if os.path.isfile(other) and not any(known.exists() and other.samefile(known) for known in (path, *found)):
+        if os.path.isfile(other) and not any(
+            os.path.exists(known) and other.samefile(known) for known in (path, *found)
+        ):
             found.append(other)
     return found
 
@@ -47,13 +60,22 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def short_hash(name: str) -> str:
+    """Eight hexadecimal digits that stand for a file's name."""
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
+
+
 @contextlib.contextmanager
 def whole_or_absent(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write. It takes the final name only once it is complete and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    for killed in path.parent.glob(f".{glob.escape(path.name)}.*.part"):
-        killed.unlink(missing_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    # The name is short, since the final one may be as long as a name can be, and says which process is writing it.
+    start = f".{short_hash(platform.node() + path.name)}."
+    for other in path.parent.glob(f"{start}*.part"):
+        writer = other.name.split(".")[2]
+        if not (writer.isdecimal() and psutil.pid_exists(int(writer))):
+            other.unlink(missing_ok=True)
+    partial = path.with_name(f"{start}{os.getpid()}.{secrets.token_hex(4)}.part")
     try:
         yield partial
         with partial.open("rb+") as file:

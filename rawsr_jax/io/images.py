@@ -1,7 +1,7 @@
 """Reading ordinary images, upright and at their own depth."""
 
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import imagecodecs
@@ -10,7 +10,7 @@ import tifffile
 from PIL import ExifTags, Image
 
 from rawsr_jax.errors import InputError
-from rawsr_jax.io import profiles
+from rawsr_jax.io import png_color, profiles
 from rawsr_jax.io.profiles import ColorSpace
 
 MAX_PIXELS = 250_000_000
@@ -29,6 +29,7 @@ class Picture:
     icc: bytes | None = None
     premultiplied: bool = False
     turned: bool = False  # by an orientation tag
+    color_chunks: dict[bytes, bytes] = field(default_factory=dict)  # of a PNG
 
     def space(self) -> ColorSpace:
         """The output colour space that holds this picture's colours."""
@@ -106,7 +107,8 @@ def _decode(data: bytes, at_least: int | None) -> tuple[Picture, int]:
             adobe = exif.get_ifd(ExifTags.IFD.Interop).get(1) == _ADOBE_INTEROP_INDEX
             icc = profiles.COLOR_SPACES["adobe"].icc if adobe else None
         alpha = mode != "cmyk" and pixels.shape[-1] in (2, 4)
-        return Picture(pixels, mode, alpha, icc), exif.get(ExifTags.Base.Orientation, 1)
+        chunks = png_color.color_chunks(data) if image.format == "PNG" else {}
+        return Picture(pixels, mode, alpha, icc, color_chunks=chunks), exif.get(ExifTags.Base.Orientation, 1)
 
 
 def _decode_tiff(data: bytes) -> tuple[Picture, int]:

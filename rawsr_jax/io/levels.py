@@ -1,4 +1,4 @@
-"""Checks on a raw's values that its header cannot make."""
+"""What a raw's values say that its header does not: whether it holds a picture, and where its sensor saturates."""
 
 import numpy as np
 
@@ -6,37 +6,71 @@ from rawsr_jax.errors import InputError
 from rawsr_jax.frame import Cell
 
 _ZERO_ROWS = 0.25  # of a stripped file
-_BINS = np.linspace(0.8, 1, 21)  # of the range, in which a sensor may saturate early
+_SAMPLES = 600  # blocks of the pattern along the shorter side, at least, in which piles are sought
+_LEAST_PILE = 40  # samples. Fewer may be hot pixels
+# The rest are shares of the stated range.
+_LOWEST = 0.55  # at which a sensor may saturate
+_PILE = 0.015  # width of a pile: each column of a sensor fills at its own level
+_SMOOTH = 0.002  # median step between a pile's neighbours. Shot noise near white is more than that on any sensor
+_VARIED = 0.1  # by which another colour changes across a pile, if the light went on rising
 
 
-def check_plausible(counts: np.ndarray, black: np.ndarray, white: float) -> None:
-    """LibRaw unpacks some stripped files without complaint, to zeros or to random bits."""
-    rows = counts[:: max(len(counts) // 128, 1), :, 0].astype(np.float32)
-    random = min(np.median(np.abs(rows[:, n:] - rows[:, :-n])) for n in (2, 12)) > 0.25 * white
-    if black.max() >= white or random or np.mean(~rows.any(1)) > (_ZERO_ROWS if black.min() > 0 else 0.99):
+def check_plausible(counts: np.ndarray, black: np.ndarray, span: np.ndarray) -> None:
+    """Some stripped files unpack without complaint, to zeros or to random bits."""
+    rows = counts[:: max(len(counts) // 128, 1), :, 0].astype(float)
+    random = min(np.median(np.abs(rows[:, n:] - rows[:, :-n])) for n in (2, 12)) > 0.25 * (span.max() + black.max())
+    if not span.min() > 0 or random or np.mean(~rows.any(1)) > (_ZERO_ROWS if black.min() > 0 else 0.99):
         raise InputError("it holds no picture: its image data has been stripped or is damaged")
 
 
-def mend_early_saturation(counts: np.ndarray, cell: Cell, black: float, white: float, gains: np.ndarray) -> None:
-    """Where green saturates below the stated white, which would turn blown areas pink, lift its top end in place.
+def clipping_levels(counts: np.ndarray, cell: Cell | None, black: np.ndarray, span: np.ndarray) -> np.ndarray:
+    """(C,) share of its stated range at which each colour saturates; 1 where the frame shows no such level.
 
-    The evidence is a pile of equal greens with nothing above, whose red and blue are brighter still. Values under
-    the top end keep their scale.
+    The evidence is a pile of values without noise at a colour's top. That the pile is not just a plain surface shows in
+    another colour, which goes on changing across it, piles up at the same level, or is saturated there itself.
     """
-    colors, (rows, columns) = np.array(cell), np.shape(cell)
-    skip = max(min(counts.shape[:2]) // 1024, 1)
-    whole = counts[: len(counts) // rows * rows, : counts.shape[1] // columns * columns, 0]
-    red, green, blue = (
-        (whole[y :: rows * skip, x :: columns * skip] - np.float32(black)) / np.float32(white - black)
-        for y, x in (np.argwhere(colors == color)[0] for color in range(3))
-    )
-    heights = np.histogram(np.minimum(green, 1), _BINS)[0]
-    peak = 4 + int(heights[4:].argmax())
-    pile, level = heights[peak - 1 : peak + 2].sum(), _BINS[peak]
-    if level > 0.985 or pile < 50 or pile < 5 * max(heights[peak - 4 : peak - 1].sum(), heights[peak + 2 :].sum()):
-        return
-    if np.median(np.minimum(red * gains[0], blue * gains[2])[green >= level]) > 1.05 * level * gains[1]:
-        points = black + (white - black) * np.array([2 * level - 1, level, 1])
-        table = np.interp(np.arange(2**16), [0, points[0], points[1]], [0, points[0], white]).round().astype(np.uint16)
-        for band in np.array_split(counts, 64):
-            band[:] = table[band]
+    planes = _samples(counts, cell, black, span)
+    piles = [_pile(plane) for plane in planes]
+    found = np.ones(len(planes))
+    for color, (level, inside) in enumerate(piles):
+        others = [other for other in range(len(planes)) if other != color]
+        if level < 1 and (
+            any(np.ptp(np.quantile(planes[other][inside], [0.05, 0.95])) > _VARIED * level for other in others)
+            or any(abs(piles[other][0] - level) < _PILE for other in others)
+            or (not others and inside.mean() < 0.5)
+        ):
+            found[color] = level
+    blown = np.any([plane >= level for plane, level in zip(planes, found)], 0)
+    for color, (level, inside) in enumerate(piles):
+        if level < 1 and inside.mean() < 0.5 and blown[inside].mean() > 0.9:
+            found[color] = level
+    return found
+
+
+def _samples(counts: np.ndarray, cell: Cell | None, black: np.ndarray, span: np.ndarray) -> list[np.ndarray]:
+    """One site of each colour from blocks all over the frame, in 0..1."""
+    rows, columns = np.lcm(np.shape(cell) if cell else (1, 1), black.shape[:2])
+    skip = max(min(len(counts) // rows, counts.shape[1] // columns) // _SAMPLES, 1)
+    whole, planes = counts[: len(counts) // rows * rows, : counts.shape[1] // columns * columns], []
+    for color in range(len(span)):
+        y, x, sample = (*np.argwhere(np.array(cell) == color)[0], 0) if cell else (0, 0, color)
+        floor = black[y % len(black), x % black.shape[1], sample % black.shape[2]]
+        planes.append(
+            (whole[y :: rows * skip, x :: columns * skip, sample] - np.float32(floor)) / np.float32(span[color])
+        )
+    return planes
+
+
+def _pile(plane: np.ndarray) -> tuple[float, np.ndarray]:
+    """The lower edge of a pile at a plane's top, or 1 if there is none; and where its values lie."""
+    bright = plane[plane > _LOWEST]
+    if len(bright) < _LEAST_PILE:
+        return 1.0, plane >= 1
+    top = np.partition(bright, -_LEAST_PILE // 2)[-_LEAST_PILE // 2]
+    inside = np.abs(plane - top) < _PILE
+    steps = np.abs(np.diff(plane))[inside[:, 1:] & inside[:, :-1]]
+    below = np.count_nonzero((bright <= top - _PILE) & (bright > top - 2 * _PILE))
+    if len(steps) < _LEAST_PILE // 2 or inside.sum() < 3 * below or np.median(steps) > _SMOOTH:
+        return 1.0, inside
+    middle = np.median(plane[inside])
+    return min(float(middle - 6 * np.median(np.abs(plane[inside] - middle))), 1.0), inside

@@ -1,4 +1,4 @@
-"""DNG opcode lists (DNG specification, chapter 7): applying gain maps, and carrying lens corrections to a new frame."""
+"""DNG opcode lists (DNG specification, chapter 7): their curves, their shading, and moving warps to a new frame."""
 
 import struct
 from collections.abc import Sequence
@@ -10,8 +10,9 @@ from rawsr_jax.errors import InputError
 from rawsr_jax.frame import Box, Cell
 from rawsr_jax.io.images import upright
 
-WARP_RECTILINEAR, WARP_FISHEYE, VIGNETTE, MAP_POLYNOMIAL, GAIN_MAP = 1, 2, 3, 8, 9
-_BAND = 256  # rows at a time, to bound memory
+WARP_RECTILINEAR, WARP_FISHEYE, VIGNETTE, MAP_TABLE, MAP_POLYNOMIAL, GAIN_MAP = 1, 2, 3, 7, 8, 9
+_BAD_PIXELS = (4, 5)  # these are found and filled in whether or not they are listed
+_GAINS = (0.1, 64)  # the least and the most that shading can plausibly be
 
 
 class Opcode(NamedTuple):
@@ -43,52 +44,79 @@ def pack_opcodes(opcodes: Sequence[Opcode]) -> bytes:
     return struct.pack(">I", len(opcodes)) + b"".join(packed)
 
 
-def apply_gain_map(
-    opcode: Opcode, counts: np.ndarray, cell: Cell | None, black: np.ndarray, white: float, inset: tuple[int, int]
-) -> float:
-    """Scale stored (H, W, C) `counts` in place, and return the mean gain. They start `inset` into the active area."""
+def apply_curves(curves: Sequence[Opcode], counts: np.ndarray, black: np.ndarray, span: np.ndarray) -> np.ndarray:
+    """Stored (H, W, C) counts through tables and polynomials, as uint16 with black at 0 and white at 65535."""
+    linear, levels = np.empty(counts.shape, np.uint16), np.linspace(0, 1, 2**16)
+    for y, x in np.ndindex(black.shape[:2]):
+        sites = np.s_[y :: len(black), x :: black.shape[1]]
+        for out, row in zip(linear[sites], counts[sites]):
+            out[:] = np.clip((row - black[y, x]) * np.float32(65535 / span) + 0.5, 0, 65535)
+    for op in curves:
+        top, left, bottom, right, plane, planes, down, across, size = struct.unpack_from(">9I", op.data)
+        if op.kind == MAP_TABLE:
+            table = np.pad(np.frombuffer(op.data, ">u2", size, 36), (0, 2**16), "edge")
+        else:
+            table = np.polyval(np.frombuffer(op.data, ">f8", size + 1, 36)[::-1], levels).clip(0, 1) * 65535 + 0.5
+        area = linear[top : bottom or None : down, left : right or None : across, plane : plane + planes]
+        area[:] = table.astype(np.uint16)[area]
+    return linear
+
+
+def shading(
+    listed: Sequence[Opcode], y: np.ndarray, x: np.ndarray, shape: tuple[int, ...], cell: Cell | None, channels: int
+) -> tuple[np.ndarray, tuple[Opcode, ...]]:
+    """The (len(y), len(x), C) gain of maps and vignettes at fractions of the stored image, and the other opcodes."""
+    colors = np.array(cell)[..., None] if cell else np.arange(channels).reshape(1, 1, -1)
+    gains = np.ones((*colors.shape, len(y), len(x)))  # for each site of the pattern
+    applied = [op for op in listed if op.kind in (GAIN_MAP, VIGNETTE) and op.stage > 1]
     try:
-        top, left, bottom, right, plane, planes, *pitch, rows, columns = struct.unpack_from(">10I", opcode.data)
-        *spacing, origin_y, origin_x, maps = struct.unpack_from(">4dI", opcode.data, 40)
-        table = np.frombuffer(opcode.data, ">f4", rows * columns * maps, 76).reshape(rows, columns, maps)
-    except (struct.error, ValueError):
-        raise InputError("its DNG gain map is damaged") from None
-    if not (table.size and all(pitch) and np.isfinite(table).all()):
-        raise InputError("its DNG gain map is damaged")
+        with np.errstate(all="raise", under="ignore"):
+            for op in applied:
+                gains *= _vignette(op, y, x, shape) if op.kind == VIGNETTE else _gain_map(op, y, x, shape, colors)
+        plausible = _GAINS[0] <= gains.min() and gains.max() <= _GAINS[1]
+    except (struct.error, ValueError, IndexError, ArithmeticError):
+        plausible = False
+    if not plausible:
+        raise InputError("its DNG gain map or vignette is damaged")
+    by_color = np.stack([gains[colors == color].mean(0) for color in range(channels)], -1)
+    return by_color, tuple(op for op in listed if op not in applied and op.kind not in _BAD_PIXELS)
 
-    def along(axis: int, start: int, stop: int, origin: float) -> tuple[np.ndarray, np.ndarray]:
-        """The pixels that the map covers, and their weights on its points."""
-        extent = counts.shape[axis] + inset[axis]
-        at = np.arange(start, min(stop, extent), pitch[axis])
-        at = at[at >= inset[axis]]
-        position = np.clip(((at + 0.5) / extent - origin) / (spacing[axis] or 1), 0, table.shape[axis] - 1)
-        shares = np.maximum(1 - np.abs(position[:, None] - np.arange(table.shape[axis])), 0)
-        return at - inset[axis], shares.astype(np.float32)
 
-    (ys, y_shares), (xs, x_shares) = along(0, top, bottom, origin_y), along(1, left, right, origin_x)
-    by_site = cell is not None and opcode.stage == 3  # a plane is then a colour of the mosaic
-    for color in range(plane, min(plane + planes, 4 if by_site else counts.shape[2]) if len(xs) else 0):
-        across = table[..., min(color - plane, maps - 1)].astype(np.float32) @ x_shares.T
-        for start in range(0, len(ys), _BAND):
-            y, gain = ys[start : start + _BAND], y_shares[start : start + _BAND] @ across
-            if cell and by_site:
-                gain[np.array(cell)[y % len(cell)][:, xs % len(cell[0])] != color] = 1
-            channel = 0 if by_site else color
-            values = counts[y[0] : y[-1] + 1 : pitch[0], xs[0] : xs[-1] + 1 : pitch[1], channel]
-            floor = black[:, xs % black.shape[1], channel][y % len(black)]
-            values[:] = np.where(values >= white, white, np.clip((values - floor) * gain + floor + 0.5, 0, white))
-    return float(table.mean())
+def _gain_map(op: Opcode, y: np.ndarray, x: np.ndarray, shape: tuple[int, ...], colors: np.ndarray) -> np.ndarray:
+    top, left, bottom, right, plane, planes, down, across, *points = struct.unpack_from(">10I", op.data)
+    *spacing, origin_y, origin_x, maps = struct.unpack_from(">4dI", op.data, 40)
+    table = np.frombuffer(op.data, ">f4", points[0] * points[1] * maps, 76).reshape(*points, maps)
+    shares, covered = [], []
+    for axis, (at, origin, start, stop) in enumerate(((y, origin_y, top, bottom), (x, origin_x, left, right))):
+        position = np.clip((at - origin) / (spacing[axis] or 1), 0, table.shape[axis] - 1)
+        shares.append(np.maximum(1 - np.abs(position[:, None] - np.arange(table.shape[axis])), 0))
+        covered.append(
+            np.abs(np.clip(at * shape[axis], start, stop or np.inf) - at * shape[axis]) <= colors.shape[axis]
+        )
+    values = np.where(np.outer(*covered), np.einsum("yi,ijm,xj->myx", shares[0], table, shares[1], optimize=True), 1)
+    gains = np.ones((*colors.shape, len(y), len(x)))
+    for (row, column, sample), color in np.ndenumerate(colors):
+        number = (color if op.stage == 3 else sample) - plane  # once demosaiced, a plane is a colour
+        if 0 <= number < planes and (row - top) % down == (column - left) % across == 0:
+            gains[row, column, sample] = values[min(number, maps - 1)]
+    return gains
+
+
+def _vignette(op: Opcode, y: np.ndarray, x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    *terms, centre_x, centre_y = struct.unpack(">7d", op.data)
+    unit = np.hypot(max(centre_y, 1 - centre_y) * shape[0], max(centre_x, 1 - centre_x) * shape[1])
+    radii = np.hypot((y[:, None] - centre_y) * shape[0], (x - centre_x) * shape[1]) / unit
+    return np.polyval([*terms[::-1], 1], radii**2)
 
 
 def move_opcode(opcode: Opcode, shape: tuple[int, int], orientation: int, region: Box) -> Opcode | None:
-    """A lens correction of the stored image of `shape`, restated for an upright `region` of it. None if impossible.
+    """A warp of the stored image of `shape`, restated for an upright `region` of it. None if impossible.
 
-    A warp gets green's terms for every plane, since the result's colours have been brought together already.
+    It gets green's terms for every plane, since the result's colours have been brought together already.
     """
-    if opcode.stage != 3 or opcode.kind not in (WARP_RECTILINEAR, WARP_FISHEYE, VIGNETTE):
+    if opcode.stage != 3 or opcode.kind not in (WARP_RECTILINEAR, WARP_FISHEYE):
         return None
-    head = 0 if opcode.kind == VIGNETTE else 4
-    width = {WARP_RECTILINEAR: 6, WARP_FISHEYE: 4, VIGNETTE: 5}[opcode.kind]
+    head, width = 4, {WARP_RECTILINEAR: 6, WARP_FISHEYE: 4}[opcode.kind]
     if len(opcode.data) < head + 16 or (len(opcode.data) - head - 16) % (8 * width):
         raise InputError("its DNG lens correction is damaged")
     numbers = np.frombuffer(opcode.data, ">f8", offset=head)
@@ -106,9 +134,7 @@ def move_opcode(opcode: Opcode, shape: tuple[int, int], orientation: int, region
         np.hypot(*np.maximum(c, size - c)) for c, size in ((old_centre, old_size), (new_centre, new_size))
     )
     scale = new_unit / old_unit
-    if opcode.kind == VIGNETTE:
-        terms *= scale ** np.arange(2, 12, 2)
-    elif opcode.kind == WARP_RECTILINEAR:
+    if opcode.kind == WARP_RECTILINEAR:
         terms[:, :4] *= scale ** np.arange(0, 8, 2)
         terms[:, 4:] = (
             scale * (terms[:, :3:-1] @ turn.T)[:, ::-1]

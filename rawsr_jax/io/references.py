@@ -1,6 +1,7 @@
 """Finding the picture whose look a result should have."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,12 +9,15 @@ import cv2
 import numpy as np
 
 from rawsr_jax.errors import InputError
+from rawsr_jax.io.dng_tags import numbers
 from rawsr_jax.io.images import Picture, read_image, upright
+from rawsr_jax.io.metadata import is_adobe_rgb
 from rawsr_jax.io.profiles import COLOR_SPACES, ColorSpace
 from rawsr_jax.io.raws import Raw
 from rawsr_jax.io.results import camera_jpegs
 
 _SIZE = 1536  # a look needs no more pixels a side
+_ADOBE_PREVIEW = 3
 
 
 class Reference(NamedTuple):
@@ -26,28 +30,35 @@ class Reference(NamedTuple):
 
 def read_reference(path: Path) -> Reference:
     """A JPEG, TIFF, PNG or WebP as a reference."""
-    return _reduced(read_image(path, _SIZE // 2), path.name)
+    picture = read_image(path, _SIZE // 2)
+    if not picture.icc and picture.mode == "rgb" and is_adobe_rgb(path):
+        picture = replace(picture, icc=COLOR_SPACES["adobe"].icc)
+    return _reduced(picture, path.name)
 
 
 def automatic_references(path: Path, raw: Raw, adobe: bool, passed_over: list[str]) -> Iterator[Reference]:
     """A JPEG of the same name, then the embedded preview. Unreadable ones are noted in `passed_over`.
 
-    A preview has no colour space of its own: it is in Adobe RGB if the raw's EXIF says so (`adobe`).
+    A preview without a profile is in Adobe RGB if a DNG's tag, or else the raw's EXIF (`adobe`), says so.
     """
     for sidecar in camera_jpegs(path):
         try:
             yield read_reference(sidecar)
         except (InputError, OSError) as error:
             passed_over.append(f"passed over {sidecar.name}: {error}")
-    if raw.preview is None:
+    # A bitmap without colour is only a sketch for file browsers, as Raspberry Pi's is: no camera stores a look so.
+    stored = raw.stored.preview
+    if stored is None or (
+        isinstance(stored, np.ndarray) and raw.frame.channels > 1 and not np.ptp(np.atleast_3d(stored), axis=2).any()
+    ):
         return
     try:
-        stored = raw.preview
         picture = read_image(stored, _SIZE // 2) if isinstance(stored, bytes) else _bitmap(stored)
     except InputError as error:
         passed_over.append(f"passed over the embedded preview: {error}")
         return
-    pixels = picture.pixels if picture.turned else upright(picture.pixels, raw.orientation)
+    pixels = picture.pixels if picture.turned else upright(picture.pixels, raw.stored.orientation)
+    adobe = numbers(raw.stored.tags, "PreviewColorSpace", _ADOBE_PREVIEW * adobe)[0] == _ADOBE_PREVIEW
     icc = picture.icc or (COLOR_SPACES["adobe"].icc if adobe and picture.mode == "rgb" else None)
     yield _reduced(Picture(pixels, picture.mode, picture.alpha, icc), "the embedded preview")
 

@@ -1,7 +1,6 @@
 """Telling earlier results from the user's own files."""
 
 import contextlib
-import struct
 from pathlib import Path
 
 import tifffile
@@ -18,7 +17,7 @@ _READERS = {".png": PngImageFile, ".webp": WebPImageFile}
 
 def read_stamp(path: Path) -> str | None:
     """The hash of source and settings in one of our results; None for any other file."""
-    with contextlib.suppress(OSError, ValueError, IndexError, SyntaxError, struct.error):
+    with contextlib.suppress(Exception):  # a damaged header can make a reader raise anything
         if path.suffix.lower() in (".tif", ".tiff", ".dng"):
             with tifffile.TiffFile(path) as tiff:
                 packet = tiff.pages.first.tags.valueof(Base.XMLPacket)

@@ -47,6 +47,7 @@ class Canvas:
     alpha: bool = False
     premultiplied: bool = False
     compress: bool = False
+    color_chunks: dict[bytes, bytes] = field(default_factory=dict)  # for a PNG
 
     @property
     def nbytes(self) -> int:
@@ -177,6 +178,7 @@ def _write_png(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
     color_type, density = 2 * (samples > 2) + 4 * canvas.alpha, _density(canvas)
     chunks = {
         b"IHDR": struct.pack(">IIBB3x", width, height, 8 * stored.itemsize, color_type),
+        **canvas.color_chunks,
         b"iCCP": canvas.icc and b"ICC profile\0\0" + zlib.compress(canvas.icc),
         b"pHYs": density and struct.pack(">IIB", *(round(dots / 0.0254) for dots in density["dpi"]), 1),
         b"eXIf": canvas.exif,

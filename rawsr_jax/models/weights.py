@@ -66,8 +66,19 @@ def load_weights(name: str | Path) -> Weights:
         training = header["training"]
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError):
         raise InputError(f"{path} is not a rawsr-jax weights file, or is damaged") from None
+    variables = traverse_util.unflatten_dict(arrays, sep="/")
     if str(name) not in shipped:  # those are tested, and tracing a model takes a noticeable part of a second
-        expected = traverse_util.flatten_dict(jax.eval_shape(model.init, jax.random.key(0), blank_shot()), sep="/")
-        if {key: value.shape for key, value in expected.items()} != {key: value.shape for key, value in arrays.items()}:
-            raise InputError(f"{path} does not hold the arrays that its model needs")
-    return Weights(model, traverse_util.unflatten_dict(arrays, sep="/"), training)
+        _check_arrays(path, model, variables)
+    return Weights(model, variables, training)
+
+
+def _check_arrays(path: Path, model: Upscaler, variables: Any) -> None:
+    try:
+        # Applying stops at the first array that is missing, where initialising would build whatever the settings say.
+        jax.eval_shape(model.apply, variables, blank_shot())
+        expected = jax.eval_shape(model.init, jax.random.key(0), blank_shot())
+        fits = jax.tree.map(np.shape, expected) == jax.tree.map(np.shape, variables)
+    except Exception:  # a model given absurd settings can fail in any way
+        fits = False
+    if not fits:
+        raise InputError(f"{path} does not hold the arrays that its model needs")

@@ -35,6 +35,7 @@ from rawsr_jax.ops.cfa import (
     planes_to_rgb,
     rgb_to_mosaic,
     rgb_to_planes,
+    site_colors,
     space_to_depth,
     unpack,
 )
@@ -45,6 +46,7 @@ from rawsr_jax.ops.color import (
     decode,
     draw_camera,
     encode,
+    lift_to_white,
     linear_to_root,
     linear_to_srgb,
     mix_colors,
@@ -84,3 +86,4 @@ from rawsr_jax.ops.metrics import CONVENTION, normalized_mse, psnr, ssim
 from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_is_plain, noise_variance
 from rawsr_jax.ops.optics import BLUR_TERMS, Lens, blur_shape
 from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, plain_sampling, power_prior, sensor_sampling
+from rawsr_jax.ops.saturation import SATURATION_HALO, saturated, to_white_level

@@ -74,19 +74,24 @@ def restore_bayes(values: Array, gains: Array, noise: Array, sampling: Sampling,
     values, gains = settle([values, gains])
     (root,) = settle([linear_to_root(values * gains + lift)])
     variance = noise_variance(values, noise) * (gains * root_slope(root)) ** 2
-    shares, packed = settle(_shares(root, variance, step, reach)), space_to_depth(root, *step)[None]
+    (noisy, *shares), packed = settle(_shares(root, variance, step, reach)), space_to_depth(root, *step)[None]
     smooth, changes = (convolve_packed(packed, weights)[0] for weights in (filters.smooth, filters.changes))
     parts = jnp.split(changes, changes.shape[-1] // len(filters.patterns), -1)
     detail = sum(share[..., None] * part for share, part in zip(shares, parts))
     estimate = smooth + jnp.matmul(detail, filters.patterns, precision="highest")
     linear, gains = root_to_linear(estimate) - lift, jnp.repeat(color_gains, 4 * step[0] * step[1])
     # The square of a mean root lacks the variance of the noise that was averaged away.
-    linear += noise_variance(linear, noise * jnp.stack([gains, gains**2], -1)) * root_slope(estimate) ** 2
+    linear += (
+        noisy[..., None] * noise_variance(linear, noise * jnp.stack([gains, gains**2], -1)) * root_slope(estimate) ** 2
+    )
     return depth_to_space(linear, 2 * step[0], 2 * step[1])
 
 
 def _shares(root: Array, variance: Array, step: tuple[int, int], reach: int) -> list[Array]:
-    """How much of each change each window takes, by its noise over its detail and by its structure tensor."""
+    """How much of each change each window takes, by its noise over its detail and by its structure tensor.
+
+    The first is instead how much of the stated noise the window really has, up to all of it.
+    """
     rows, columns = (slice(n // 2, n // 2 - n) for n in step)
     dy, dx = root[step[0] :, columns] - root[: -step[0], columns], root[rows, step[1] :] - root[rows, : -step[1]]
     terms = [variance[rows, columns], dx * dx + dy * dy, dx * dx - dy * dy, 2 * dx * dy]
@@ -95,7 +100,8 @@ def _shares(root: Array, variance: Array, step: tuple[int, int], reach: int) -> 
     position = jnp.log(variance / (_DETAIL_TO_PRIOR * detail) / _RATIOS[0] + 1e-9) / np.log(_RATIOS[1] / _RATIOS[0])
     position = jnp.clip(position, 0, len(_RATIOS) - 1)
     by_noise = [jnp.maximum(1 - jnp.abs(position - i), 0) for i in range(len(_RATIOS) - 1)]
-    return by_noise + [term / (energy + _FAINT_EDGE[0] + _FAINT_EDGE[1] * variance) for term in direction]
+    noisy = jnp.minimum(energy / (2 * variance + 1e-20), 1)  # noise alone gives twice what this needs
+    return [noisy, *by_noise] + [term / (energy + _FAINT_EDGE[0] + _FAINT_EDGE[1] * variance) for term in direction]
 
 
 def _window_mean(plane: Array, step: tuple[int, int], reach: int) -> Array:

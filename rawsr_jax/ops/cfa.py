@@ -16,10 +16,15 @@ def bayer_cell(order: str) -> np.ndarray:
     return np.array(["RGB".index(letter) for letter in order]).reshape(2, 2)
 
 
+def site_colors(cell: Sequence[Sequence[int]], shape: Sequence[int], origin: int = 0) -> Array:
+    """(H, W) colour index at each site, for any pattern that repeats from the row and column `origin`."""
+    rows, columns = ((np.arange(n) - origin) % period for n, period in zip(shape, np.shape(cell)))
+    return jnp.asarray(cell)[rows][:, columns]
+
+
 def bayer_masks(height: int, width: int, order: str = "RGGB") -> Array:
     """(H, W, 3) true where a site measures that colour."""
-    colours = jnp.asarray(bayer_cell(order))[jnp.arange(height)[:, None] % 2, jnp.arange(width) % 2]
-    return colours[..., None] == jnp.arange(3)
+    return site_colors(bayer_cell(order).tolist(), (height, width))[..., None] == jnp.arange(3)
 
 
 def rgb_to_mosaic(rgb: Array, order: str = "RGGB") -> Array:

@@ -77,6 +77,11 @@ def render_planes(balanced: Sequence[Values], matrix: Values, gamma: float | Non
     return [encode(plane, gamma) for plane in mix_planes([plane.clip(0, 1) for plane in balanced], matrix)]
 
 
+def lift_to_white(balanced: Values, white: Values) -> Values:
+    """Bend the top of white-balanced values up, so that a sensor that saturates at `white`, under 1, reaches 1."""
+    return balanced + (balanced - (2 * white - 1)).clip(0, 1 - white)
+
+
 def camera_to_srgb(camera_rgb: Array, camera: Camera) -> Array:
     """Render (..., 3) sensor values to sRGB in 0..1: white balance, matrix and curve."""
     return jnp.stack(render_planes(jnp.unstack(camera_rgb * camera.gains, axis=-1), camera.matrix), -1)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rawsr_jax.ops.cfa import interleave_sites
+from rawsr_jax.ops.cfa import interleave_sites, site_colors
 from rawsr_jax.ops.color import Values, linear_to_root, namespace, root_to_linear, settle
 
 FRINGE_HALO = 8
@@ -67,8 +67,7 @@ def _move_planes(values: Array, cell: Cell | None, gains: Array, shifts: dict[in
                 root_to_linear(_shifted(linear_to_root(planes[color] * gains[color]), *shift)) / gains[color]
             )
         return jnp.stack(planes, -1)
-    rows, columns = (jnp.arange(n) - FRINGE_HALO for n in values.shape[:2])
-    colors = jnp.asarray(cell)[rows % len(cell)][:, columns % len(cell[0])]
+    colors = site_colors(cell, values.shape, FRINGE_HALO)
     colors, gain = settle([colors, gains[colors]])
     mosaic = values[..., 0]
     (root,) = settle([linear_to_root(mosaic * gain)])

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import os
 import shutil
 import threading
 from collections.abc import Callable, Sequence
@@ -81,7 +82,7 @@ class _Batch:
         )
         # A camera's JPEG is guarded even in a run that does not read it.
         guarded = (path for job in jobs for path in (*operation.reads(job), *camera_jpegs(job.source)))
-        self.inputs = {_identity(path) for path in guarded if path.exists()}
+        self.inputs = {_identity(path) for path in guarded if os.path.exists(path)}
         self.interrupted, self.full = threading.Event(), threading.Event()
 
     def run(self) -> list[Outcome]:
@@ -106,6 +107,7 @@ class _Batch:
         if self.full.is_set():
             return None
         if job.source.is_dir():
+            os.listdir(job.source)  # fails with the cause, if it cannot be read
             raise InputError("this folder holds no file that the command takes")
         parts = [self.operation.settings, job.format, *map(file_digest, self.operation.reads(job))]
         stamp = hashlib.sha256("\n".join(parts).encode()).hexdigest()

@@ -82,7 +82,13 @@ def restore(triple: "Triple", weights: Weights | None) -> np.ndarray:
     """A model's (2H, 2W, 3) float32 sRGB for a test case. One with linear output is rendered as the target was."""
     (height, width), camera = triple.mosaic.shape, triple.camera
     frame = Frame(
-        triple.mosaic[..., None], RGGB, np.zeros((1, 1, 1)), 1, camera.gains, camera.matrix, Box(0, 0, width, height)
+        triple.mosaic[..., None],
+        RGGB,
+        np.zeros((1, 1, 1)),
+        np.ones(3),
+        camera.gains,
+        camera.matrix,
+        Box(0, 0, width, height),
     )
     reference = to_float(triple.reference) if weights and weights.model.needs_reference else None
     measured, finish = (

@@ -1,7 +1,7 @@
 """`rawsr interpolate`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -12,6 +12,7 @@ from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import IMAGE_SUFFIXES, RAW_SUFFIXES, whole_or_absent
 from rawsr_jax.io.images import Picture, read_image, to_float, to_integer
 from rawsr_jax.io.metadata import Metadata, image_metadata, xmp_sidecar
+from rawsr_jax.io.png_color import as_profile
 from rawsr_jax.io.profiles import SRGB
 from rawsr_jax.io.writers import Canvas, check_fits, write_image
 from rawsr_jax.photo.batch import Progress, Work
@@ -72,6 +73,7 @@ class Interpolating:
             picture.alpha,
             picture.premultiplied,
             self.compress,
+            picture.color_chunks,
         )
         check_fits(canvas, job.format)
         level = (np.iinfo(dtype).max if dtype.kind == "u" else 1) / 255
@@ -109,6 +111,8 @@ def _colors(picture: Picture) -> np.ndarray:
 
 def _for_format(picture: Picture, format: str) -> Picture:
     """A TIFF holds everything. The others have less depth and no premultiplied alpha, and WebP has no grey."""
+    if format != "png" and picture.color_chunks:
+        picture = replace(picture, icc=as_profile(picture.color_chunks, picture.icc, picture.mode == "gray"))
     if format == "tiff":
         return picture
     pixels, depth = picture.pixels, np.uint16 if format == "png" and picture.pixels.dtype != np.uint8 else np.uint8
@@ -119,4 +123,5 @@ def _for_format(picture: Picture, format: str) -> Picture:
     if format == "webp" and mode == "gray":
         rgb = Picture(pixels, mode, picture.alpha, icc).rgb()
         pixels, mode, icc = np.concatenate([rgb, to_float(pixels[..., 1:])], -1), "rgb", icc and SRGB.icc
-    return Picture(pixels if pixels.dtype == depth else to_integer(to_float(pixels), depth), mode, picture.alpha, icc)
+    pixels = pixels if pixels.dtype == depth else to_integer(to_float(pixels), depth)
+    return replace(picture, pixels=pixels, mode=mode, icc=icc, premultiplied=False)

@@ -9,25 +9,27 @@ import numpy as np
 from rawsr_jax import ops
 from rawsr_jax.engine import look
 from rawsr_jax.engine.measure import measure_frame
-from rawsr_jax.engine.overview import overview, render_overview
+from rawsr_jax.engine.overview import overview, render_overview, shaded
 from rawsr_jax.engine.registration import align
 from rawsr_jax.engine.tiles import Enlarger, Finish
 from rawsr_jax.errors import InputError
 from rawsr_jax.frame import Box
-from rawsr_jax.io import dng, profiles, references
+from rawsr_jax.io import dng, dng_color, profiles, references
 from rawsr_jax.io.images import to_integer
 from rawsr_jax.io.metadata import raw_metadata
 from rawsr_jax.io.profiles import SRGB, ColorSpace
-from rawsr_jax.io.raws import read_raw
+from rawsr_jax.io.raws import read_raw, with_matrix
 from rawsr_jax.models import Weights
 
 
 class Photograph:
     """`reference` is "auto", "none" or a file. `weights` of None is the Bayesian solve. `notes` say what was used."""
 
-    def __init__(self, path: Path, weights: Weights | None, reference: str | Path = "auto") -> None:
-        self.raw = read_raw(path)
-        self.metadata = raw_metadata(path, self.raw.preview, self.raw.facts)
+    def __init__(
+        self, path: Path, weights: Weights | None, reference: str | Path = "auto", *, uncropped: bool = False
+    ) -> None:
+        self.raw = read_raw(path, uncropped=uncropped)
+        self.metadata = raw_metadata(path, self.raw.stored.preview, self.raw.stored.facts)
         self.overview = overview(self.raw.frame)
         self.look: ops.Look | None = None
         self.space = SRGB  # of the look
@@ -41,6 +43,9 @@ class Photograph:
                 fitting.result()  # it also finds the white balance
             self.measured = measure_frame(self.raw.frame, self.overview, self.weights)
             fitting.result()
+        if self.raw.stored.xyz_to_camera is None:
+            found = "colours are a guess" if self.raw.xyz_to_camera is None else "one was fitted to the reference"
+            self.notes.insert(0, f"no colour matrix is known for this camera: {found}")
 
     def region(self, crop: Box | None) -> Box:
         """The whole picture, or `crop` if that lies inside it."""
@@ -62,8 +67,14 @@ class Photograph:
 
     def linear_finish(self) -> Finish:
         """Camera RGB, for a DNG."""
-        frame = self.raw.frame
-        return Finish(None) if frame.channels == 3 else Finish(dng.STAND_IN.matrix_from(SRGB) @ frame.matrix, 1.0)
+        frame, dtype = self.raw.frame, dng.sample_type(self.raw)
+        if self.raw.xyz_to_camera is None:
+            raise InputError("no colour matrix is known for this camera, and a DNG needs one; name a --reference")
+        return (
+            Finish(None, dtype=dtype)
+            if frame.channels == 3
+            else Finish(dng_color.STAND_IN.matrix_from(SRGB) @ frame.matrix, 1.0, dtype=dtype)
+        )
 
     def enlarger(self, finish: Finish, strength: float = 1) -> Enlarger:
         """The engine, set up for this photograph."""
@@ -72,11 +83,24 @@ class Photograph:
     def preview(self, region: Box) -> np.ndarray:
         """A small (h, w, 3) uint8 sRGB picture of a region, with the look."""
         frame, shape = self.raw.frame, self.overview.shape[:2]
-        rgb = render_overview(self.overview, frame.gains, self.space.matrix_from(SRGB) @ frame.matrix, self.space.gamma)
+        rgb = self._neutral(self.space)
         rgb = rgb if self.look is None else ops.apply_look_to_image(rgb, self.look).astype(np.float32)
         x, y, width, height = (int(n * shape[1] / frame.size[1]) for n in region)
         part = rgb[min(y, len(rgb) - 1) : y + max(height, 1), x : x + max(width, 1)]
         return to_integer(part if self.space == SRGB else profiles.convert(part, self.space.icc, SRGB))
+
+    def baseline_exposure(self) -> float:
+        """The stops by which a DNG must ask to be brightened, to look as the original does."""
+        neutral = self._neutral(self.space)[::4, ::4]
+        pictures = [neutral] if self.look is None else [neutral, ops.apply_look_to_image(neutral, self.look)]
+        middles = (float(np.median(ops.decode(picture[..., 1], self.space.gamma))) for picture in pictures)
+        return dng_color.baseline_exposure(self.raw, *middles)
+
+    def _neutral(self, space: ColorSpace) -> np.ndarray:
+        frame = self.raw.frame
+        return render_overview(
+            shaded(frame, self.overview), frame.gains, space.matrix_from(SRGB) @ frame.matrix, space.gamma
+        )
 
     def _fit_look(self, path: Path, reference: str | Path) -> None:
         if reference == "auto":
@@ -97,12 +121,15 @@ class Photograph:
         if self.weights and not self.weights.model.linear_output and space != SRGB:
             pixels, space = profiles.convert(pixels, space.icc, SRGB), SRGB
         matrix = space.matrix_from(SRGB) @ frame.matrix
-        alignment = align(render_overview(self.overview, frame.gains, matrix, space.gamma), pixels)
-        pairs = look.pair_up(self.overview, alignment)
+        pairs = look.pair_up(shaded(frame, self.overview), self.overview, align(self._neutral(space), pixels))
         if not self.raw.as_shot:
             frame = dataclasses.replace(frame, gains=look.white_balance(pairs, matrix, space.gamma, frame.gains))
             self.raw = dataclasses.replace(self.raw, frame=frame)
-        self.look, grey = look.fit_look(render_overview(pairs.sensor, frame.gains, matrix, space.gamma), pairs)
+        if self.raw.xyz_to_camera is None and frame.channels == 3:
+            fitted = look.camera_matrix(pairs, frame.gains, matrix, space.gamma)
+            if fitted is not matrix:
+                self.raw, matrix = with_matrix(self.raw, SRGB.matrix_from(space) @ fitted), fitted
+        self.look, grey = look.fit_look(self._neutral(space), pairs)
         self.space = space
         self.notes.append(f"look from {name}" + (", black and white as shot" if grey else ""))
 

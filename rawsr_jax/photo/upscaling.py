@@ -10,7 +10,7 @@ import numpy as np
 
 from rawsr_jax.errors import UsageError
 from rawsr_jax.frame import Box
-from rawsr_jax.io import dng
+from rawsr_jax.io import dng, dng_color
 from rawsr_jax.io.files import RAW_SUFFIXES, whole_or_absent
 from rawsr_jax.io.metadata import Metadata, xmp_sidecar
 from rawsr_jax.io.profiles import COLOR_SPACES, SRGB
@@ -138,17 +138,17 @@ class Upscaling:
 
     def prepare(self, job: Job, stamp: str) -> Work:
         options, linear = self.options, job.format == "dng"
-        photograph = Photograph(job.source, self.weights, options.reference_file or str(options.reference))
+        reference = options.reference_file or str(options.reference)
+        photograph = Photograph(job.source, self.weights, reference, uncropped=linear and not options.crop)
         region, notes = photograph.region(options.box), photograph.notes
         space = COLOR_SPACES[options.color_space] if options.color_space else photograph.space
         dtype = "uint8" if job.format == "jpeg" else "uint16"
+        finish = photograph.linear_finish() if linear else photograph.finish(space, dtype)
         metadata = Metadata() if options.strip_metadata else photograph.metadata
         shape = (2 * region.height, 2 * region.width, 3)
-        canvas = Canvas(shape, dtype, stamp, None if linear else space.icc, metadata, compress=options.compress)
+        canvas = Canvas(shape, finish.dtype, stamp, None if linear else space.icc, metadata, compress=options.compress)
         check_fits(canvas, job.format)
-        enlarger = photograph.enlarger(
-            photograph.linear_finish() if linear else photograph.finish(space, dtype), options.strength
-        )
+        enlarger = photograph.enlarger(finish, options.strength)
 
         def run(progress: Progress) -> str:
             with whole_or_absent(job.destination) as partial:
@@ -156,10 +156,11 @@ class Upscaling:
                 if linear:
                     lens, lost = dng.lens_opcodes(photograph.raw, region)
                     notes[-1] = f"camera RGB; its thumbnail has the {notes[-1]}"
-                    notes.extend(lost)
-                    dng.write_dng(
-                        partial, canvas, bands, photograph.raw, photograph.metadata, photograph.preview(region), lens
-                    )
+                    notes.extend(lost + dng.size_notes(canvas))
+                    raw, stops = photograph.raw, photograph.baseline_exposure()
+                    tags = dng_color.color_tags(raw, photograph.metadata, stops, stripped=options.strip_metadata)
+                    tags += dng_color.placed_tags(raw, region)
+                    dng.write_dng(partial, canvas, bands, photograph.preview(region), tags, lens)
                 else:
                     write_image(partial, job.format, canvas, bands)
             if options.compare:

@@ -3,7 +3,6 @@ import jax
 import numpy as np
 import pytest
 import skimage.data
-import tifffile
 from scipy import ndimage
 
 from rawsr_jax import ops, upscale, upscale_files
@@ -38,9 +37,7 @@ def test_removing_noise_neither_darkens_nor_tints_shadows(tmp_path, model, cell,
     color = level / fx.GAINS
     path = fx.write_dng(tmp_path / "a.dng", noisy(np.broadcast_to(color, (384, 384, 3)), shot, read), cell, black=1024)
     (outcome,) = upscale_files(path, format="dng", model=model)
-    with tifffile.TiffFile(outcome.destination) as tiff:
-        result = tiff.pages.first.pages[0].aspage().asarray() / 65535
-    np.testing.assert_allclose(result.mean((0, 1)), color, rtol=0.04)
+    np.testing.assert_allclose(fx.read_linear(outcome.destination)[0].mean((0, 1)), color, rtol=0.04)
 
 
 @pytest.mark.parametrize(

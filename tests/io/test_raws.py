@@ -8,7 +8,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from rawsr_jax import InputError, upscale, upscale_files
-from rawsr_jax.io import raws
+from rawsr_jax.io import libraw, raws
+from rawsr_jax.io.stored import rendering_matrix
 
 TRUTH = fx.scene(768, 1024)[100:292, 330:586]
 VALUES = fx.captured(TRUTH)
@@ -16,6 +17,15 @@ VALUES = fx.captured(TRUTH)
 
 def result(path, values=VALUES, *cell, **options):
     return upscale(fx.write_dng(path / "a.dng", values, *cell, **options), model="bayes")
+
+
+@pytest.mark.parametrize("cell", [fx.CELLS["GRBG"], fx.X_TRANS, None])
+def test_libraw_and_our_own_reader_agree_on_a_dng(tmp_path, monkeypatch, cell):
+    tags = [(50719, "I", 2, (6, 2)), (50720, "I", 2, (110, 84))]
+    path = fx.write_dng(tmp_path / "a.dng", VALUES, cell, orientation=6, tags=tags)
+    ours = upscale(path, model="bayes")
+    monkeypatch.setattr(raws, "read_dng", lambda path: None)
+    assert fx.psnr(upscale(path, model="bayes"), ours) > 60
 
 
 @pytest.mark.parametrize("order", fx.CELLS)
@@ -54,27 +64,15 @@ def test_blown_highlights_are_white_even_if_the_sensor_clips_early(tmp_path, sat
     assert blown.min() > 254.5
 
 
-def test_a_plausible_camera_white_level_is_preferred(tmp_path):
-    class Stated:
-        def __init__(self, raw, level):
-            self.raw, self.camera_white_level_per_channel = raw, [level] * 4
-
-        def __getattr__(self, name):
-            return getattr(self.raw, name)
-
-    with raws.rawpy.imread(str(fx.write_dng(tmp_path / "a.dng", VALUES))) as raw:
-        assert [raws._read(Stated(raw, level), {}, None).frame.span + 256 for level in (15000, 900)] == [15000, 16383]
-
-
 def test_either_matrix_serves():
     class Camera:
         num_colors, daylight_whitebalance = 3, [*fx.GAINS, 0]
         rgb_xyz_matrix, color_matrix = np.zeros((4, 3)), np.pad(fx.MATRIX, ((0, 0), (0, 1)))
 
-    xyz_to_camera = raws._matrices(Camera)[0]
+    xyz_to_camera = libraw._xyz_to_camera(Camera)
     np.testing.assert_allclose(xyz_to_camera @ fx.SRGB_TO_XYZ, fx.SRGB_TO_CAMERA / fx.GAINS[:, None], atol=1e-3)
     Camera.rgb_xyz_matrix, Camera.color_matrix = np.pad(xyz_to_camera, ((0, 1), (0, 0))), np.zeros((3, 4))
-    np.testing.assert_allclose(raws._matrices(Camera)[1], fx.MATRIX, atol=1e-6)
+    np.testing.assert_allclose(rendering_matrix(libraw._xyz_to_camera(Camera))[0], fx.MATRIX, atol=1e-6)
 
 
 def test_missing_white_balance_comes_from_the_reference_else_daylight(tmp_path):
@@ -142,7 +140,8 @@ def test_other_sensors_get_the_bayesian_solve_and_say_so(tmp_path, kind):
 
 
 def test_a_layout_that_only_libraw_knows_is_developed_by_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(raws, "_sensor", lambda raw: None)
+    monkeypatch.setattr(raws, "read_dng", lambda path: None)
+    monkeypatch.setattr(libraw, "_sensor", lambda raw: None)
     assert fx.psnr(result(tmp_path, orientation=3), TRUTH[::-1, ::-1]) > 29
 
 
@@ -167,7 +166,7 @@ def test_awkward_names_work(tmp_path):
         (
             "a.dng",
             lambda data: data.replace(struct.pack("<HHIH", 259, 3, 1, 1), struct.pack("<HHIH", 259, 3, 1, 52546)),
-            "JPEG XL",
+            "damaged",
         ),
         ("a.jpg", lambda data: data, "rawsr interpolate"),
     ],

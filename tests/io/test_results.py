@@ -104,7 +104,7 @@ def test_exif_is_found_in_other_containers(raw, container):
     exif, inner = Image.Exif(), Image.Exif()
     exif.endian, exif[272], inner[33437] = "<", "R1", IFDRational(4)
     exif[34665] = dict(inner)
-    block, facts = exif.tobytes()[6:], read_raw(raw).facts
+    block, facts = exif.tobytes()[6:], {}
     boxes = b"\0\0\0\x18ftypcrx CMT1" + block + b"CMT2" + inner.tobytes()[6:]
     raw.write_bytes({"cr3": boxes, "orf": b"IIRO" + block[4:], "preview": b"FUJIFILM"}[container])
     preview = fx.save(raw.with_suffix(".jpg"), TRUTH, exif=exif).read_bytes() if container == "preview" else None
@@ -124,8 +124,9 @@ def test_the_dng_keeps_highlight_headroom_and_its_color_tags(tmp_path):
     with tifffile.TiffFile(made(source, format="dng")) as ours, tifffile.TiffFile(source) as theirs:
         first, image = ours.pages.first, ours.pages.first.pages[0].aspage()
         np.testing.assert_allclose(image.asarray()[64, 64] / 65535, [0.9, 1, 0.8], atol=1e-3)
-        for code in (50708, 50721, 50722, 50728, 50730, 50778, 50779):
+        for code in (50708, 50721, 50722, 50728, 50778, 50779):
             assert first.tags[code].value == theirs.pages.first.tags[code].value
+        assert first.tags[50730].value == (1, 2)
         assert (first.subfiletype, image.tags[254].value, image.photometric, image.compression) == (1, 0, 34892, 1)
 
 
@@ -192,10 +193,11 @@ def test_a_dngs_warp_does_not_correct_fringes_a_second_time(tmp_path):
 
 def test_applied_opcodes_are_dropped_and_lost_ones_reported(tmp_path):
     gain = (9, struct.pack(">10I4dIf", 0, 0, 144, 192, 0, 1, 1, 1, 1, 1, 1, 1, 0, 0, 1, 1.1))
-    vignette = (3, struct.pack(">7d", 0.3, 0, 0, 0, 0, 0.5, 0.5))
-    path = fx.write_dng(
-        tmp_path / "a.dng", VALUES, tags=[fx.opcode_list(51009, gain), fx.opcode_list(51022, vignette, (14, b""))]
+    vignette, warp = (
+        (3, struct.pack(">7d", 0.3, 0, 0, 0, 0, 0.5, 0.5)),
+        (1, struct.pack(">I8d", 1, 1, 0.1, 0, 0, 0, 0, 0.5, 0.5)),
     )
-    (outcome,) = upscale_files(path, format="dng", model="bayes")
-    assert [op.data for op in read_raw(outcome.destination).unapplied] == [vignette[1]]
+    lists = [fx.opcode_list(51009, gain), fx.opcode_list(51022, vignette, warp, (14, b""))]
+    (outcome,) = upscale_files(fx.write_dng(tmp_path / "a.dng", VALUES, tags=lists), format="dng", model="bayes")
+    assert [op.data for op in read_raw(outcome.destination).stored.opcodes] == [warp[1]]
     assert "opcodes 14 could not be kept" in outcome.message

@@ -159,6 +159,8 @@ def test_an_exported_dual_network_runs_on_a_raw_but_not_to_dng(tmp_path):
         ({"format_version": 3}, "upgrade"),
         ({"model": "other"}, "unknown model"),
         ({"settings": {"size": 1}}, "wrong settings"),
+        ({"model": "vdsr", "settings": {"depth": 10**9}}, "does not hold the arrays"),
+        ({"model": "fast", "settings": {"width": "wide", "inner": -1}}, "does not hold the arrays"),
         ({}, "does not hold the arrays"),
     ],
 )

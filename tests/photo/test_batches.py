@@ -13,9 +13,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from rawsr_jax import upscale_files
+from rawsr_jax import cache, upscale_files
 from rawsr_jax.engine import program
 from rawsr_jax.io import writers
+from rawsr_jax.io.files import whole_or_absent
 
 RAWSR = Path(sys.executable).with_name("rawsr")
 VALUES = fx.captured(fx.scene())
@@ -83,6 +84,62 @@ def test_one_name_in_two_named_folders_gives_two_results(tmp_path):
     assert names(tmp_path / "out") == ["mon/a_2x.tif", "tue/a_2x.tif"]
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["a.dng", "a.DNG", "a_dng.dng", "A.dng"],
+        ["n" * 251 + ".dng", "n" * 250 + "m.dng", "é" * 125 + ".dng"],
+        [os.fsdecode(b"\xe9t\xe9.dng")],
+    ],
+    ids=["alike", "long", "Latin-1"],
+)
+def test_every_raw_gets_a_result_of_its_own_under_any_name(raw, tmp_path, files):
+    (tmp_path / "odd").mkdir()
+    for name in files:
+        shutil.copy(raw, tmp_path / "odd" / name)
+    assert [outcome.status for outcome in run(tmp_path / "odd", tmp_path / "out")] == ["done"] * len(files)
+    assert len({name.casefold() for name in names(tmp_path / "out")}) == len(files)
+
+
+def test_a_linked_folder_is_followed_once_and_an_unreadable_one_is_named(raw, tmp_path, monkeypatch):
+    fx.write_dng(tmp_path / "far" / "b.dng", VALUES)
+    for link, target in (("linked", "../far"), ("twice", "../far"), ("loop", "."), ("itself.dng", "itself.dng")):
+        (raw.parent / link).symlink_to(target)
+    (raw.parent / "locked").mkdir()
+
+    def guarded(listing):  # permissions do not hold for the root user
+        def list_folder(path):
+            if str(path).endswith("locked"):
+                raise PermissionError(errno.EACCES, "Permission denied", str(path))
+            return listing(path)
+
+        return list_folder
+
+    with monkeypatch.context() as patch:
+        for name in ("scandir", "listdir"):
+            patch.setattr(os, name, guarded(getattr(os, name)))
+        failed = {o.source.name: o.message for o in run(raw.parent, tmp_path / "out") if o.status == "failed"}
+    assert names(tmp_path / "out") == ["a_2x.tif", "linked/b_2x.tif"]
+    assert failed == {"locked": "Permission denied", "itself.dng": os.strerror(errno.ELOOP)}
+
+
+def test_two_writers_of_one_result_both_finish(tmp_path):
+    with whole_or_absent(tmp_path / "a.tif") as first:
+        first.write_text("first")
+        with whole_or_absent(tmp_path / "a.tif") as second:
+            second.write_text("second")
+    assert names(tmp_path) == ["a.tif"] and (tmp_path / "a.tif").read_text() == "first"
+
+
+def test_the_cache_loses_its_oldest_files_when_it_is_full(tmp_path, monkeypatch):
+    for age in range(4):
+        (tmp_path / str(age)).write_bytes(bytes(100))
+        os.utime(tmp_path / str(age), (1000 - age,) * 2)
+    monkeypatch.setattr(cache, "MOST_BYTES", 250)
+    cache.prune(tmp_path, "*")
+    assert names(tmp_path) == ["0", "1"]
+
+
 def test_one_compilation_serves_all_sizes_orders_and_orientations(tmp_path):
     for number, (order, cell) in enumerate(fx.CELLS.items()):
         fx.write_dng(tmp_path / f"{order}.dng", VALUES[number * 7 :, number:], cell, orientation=1 + 2 * number)
@@ -91,14 +148,18 @@ def test_one_compilation_serves_all_sizes_orders_and_orientations(tmp_path):
     assert program.render_tile.programs.cache_info().misses == 1
 
 
-def test_a_second_run_compiles_nothing(rawsr, raw):
-    cache = raw.with_name("cache")
-    environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(cache)}
+def test_a_second_run_compiles_nothing_and_a_damaged_cache_is_rebuilt(rawsr, raw):
+    folder = raw.with_name("cache")
+    environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(folder)}
     del environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"]
     assert rawsr("upscale", raw, env=environment).returncode == 0
-    kept = names(cache)
+    kept = names(folder)
     assert rawsr("upscale", raw, "--overwrite", env=environment).returncode == 0
-    assert names(cache) == kept and any(name.startswith("jit") for name in kept)
+    assert names(folder) == kept and any(name.startswith("jit") for name in kept)
+    for name in kept:
+        os.truncate(folder / name, 100)
+    assert rawsr("upscale", raw, "--overwrite", "--quiet", env=environment).stderr == ""
+    assert names(folder) == kept and all((folder / name).stat().st_size > 100 for name in kept)
 
 
 def test_crop_and_compare_have_names_of_their_own(raw):

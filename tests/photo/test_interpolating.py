@@ -3,8 +3,9 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
+from rawsr_jax.io.images import read_image
 from rawsr_jax.io.profiles import COLOR_SPACES
 from rawsr_jax.photo.batch import run_batch
 from rawsr_jax.photo.interpolating import Interpolating
@@ -85,3 +86,52 @@ def test_the_command_says_what_it_chose_and_names_bad_files(tmp_path, rawsr):
         cause in result.stderr for cause in ("truncated", "animation", "several pages", "2 done, 0 skipped, 3 failed")
     )
     assert rawsr("interpolate", "a.png", "--noise", "much").returncode == 2
+
+
+def busy_images():
+    rng, text = np.random.default_rng(0), Image.new("L", (256, 192), 230)
+    for top in range(0, 192, 10):
+        ImageDraw.Draw(text).text(
+            (0, top), "".join(rng.choice(list("abcdefgh 012"), 80)), 40, ImageFont.load_default(9)
+        )
+    photograph = Image.fromarray(fx.as_uint8(fx.scene()))
+    dithered = photograph.quantize(palette=photograph.quantize(8))
+    return [text, Image.fromarray(rng.integers(0, 2, (64, 64), "u1") * 255), photograph.convert("1"), dithered]
+
+
+@pytest.mark.parametrize("number", range(4), ids=["text", "code", "halftone", "dithered palette"])
+def test_content_is_not_taken_for_noise(tmp_path, number):
+    busy_images()[number].save(tmp_path / "a.png")
+    assert float(run(tmp_path / "a.png", sigma=None).message.split()[-2]) < 1.5
+
+
+def png_with(path, **chunks):
+    info = PngImagePlugin.PngInfo()
+    for name, data in chunks.items():
+        info.add(name.encode(), data)
+    Image.new("RGB", (16, 16), (128, 100, 60)).save(path, pnginfo=info)
+    return path
+
+
+@pytest.mark.parametrize("name, data", [("gAMA", (100_000).to_bytes(4)), ("cICP", bytes([1, 8, 0, 1]))])
+def test_a_pngs_own_colour_space_is_kept_or_becomes_a_profile(tmp_path, name, data):
+    path = png_with(tmp_path / "a.png", **{name: data})
+    assert name.encode() + data in run(path).destination.read_bytes()
+    shown = read_image(run(path, "tiff").destination).rgb()[8, 8]
+    np.testing.assert_allclose(shown, fx.encoded(np.array([128, 100, 60]) / 255), atol=0.005)
+
+
+def test_hdr_colour_is_kept_in_a_png_and_refused_elsewhere(tmp_path):
+    path = png_with(tmp_path / "a.png", cICP=bytes([9, 16, 0, 1]))
+    assert b"cICP\x09\x10" in run(path).destination.read_bytes() and "HDR" in run(path, "jpeg").message
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+def test_iptcs_copyright_is_kept(tmp_path, suffix):
+    record, path = b"\x1c\x02\x74\x00\x0bCC BY 4.0 X", tmp_path / f"a.{suffix}"
+    if suffix == "tif":
+        tifffile.imwrite(path, np.asarray(IMAGE), extratags=[(33723, 7, len(record), record)])
+    else:
+        segment = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + len(record).to_bytes(4) + record
+        IMAGE.save(path, extra=b"\xff\xed" + (len(segment) + 2).to_bytes(2) + segment)
+    assert Image.open(run(path).destination).getexif()[33432] == "CC BY 4.0 X"

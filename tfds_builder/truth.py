@@ -10,6 +10,7 @@ import numpy as np
 from rawsr_jax import ops
 from rawsr_jax.engine import look, measure, patches
 from rawsr_jax.engine.overview import render_overview, shaded
+from rawsr_jax.engine.pairs import pair_up
 from rawsr_jax.engine.registration import align
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import RAW_SUFFIXES
@@ -62,7 +63,7 @@ def load_target(path: Path, truth: Truth) -> tuple[Truth, np.ndarray, ops.Look]:
     zoom = min(640 / max(height, width), 1)
     small = cv2.resize(truth.linear, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     found = align(render_overview(small, camera.gains, camera.matrix), edit)
-    pairs = look.pair_up(small, small, found)
+    pairs = pair_up(small, small, found)
     fitted, _ = look.fit_look(render_overview(pairs.sensor, camera.gains, camera.matrix), pairs)
 
     scale = found.scale((height, width))

@@ -172,17 +172,10 @@ def _run_model(
 
 
 def _at_least_full(plan: Plan, settings: Settings, planes: list[Array], window: Array) -> list[Array]:
-    """Where a colour is saturated, ringing must not dim it: that would show as colour in a highlight."""
-
-    def raised() -> list[Array]:
-        floors = (
-            jnp.where(full, gain * settings.exposure, -jnp.inf)
-            for full, gain in zip(ops.saturated(window, plan.sampling.cell), settings.gains)
-        )
-        blocks = (ops.rgb_to_planes(floor.repeat(2, 0).repeat(2, 1)[..., None])[0] for floor in floors)
-        return [jnp.maximum(plane, floor) for plane, floor in zip(planes, blocks)]
-
-    return jax.lax.cond(window.max() >= 1, raised, lambda: planes)
+    full = settings.gains * settings.exposure
+    return jax.lax.cond(
+        window.max() >= 1, lambda: ops.keep_saturated(planes, window, plan.sampling.cell, full), lambda: planes
+    )
 
 
 def _finish(plan: Plan, settings: Settings, planes: list[Array], bounds: Array) -> list[Array]:

@@ -104,6 +104,7 @@ def write_simulated_dng(
     black, white = 512, 16383
     first: list[Tag] = [
         (Base.DNGVersion, "B", 4, (1, 4, 0, 0), True),
+        (Base.Orientation, "H", 1, 1, True),
         (Base.Make, "s", 0, "rawsr-jax", True),
         (Base.Model, "s", 0, "Simulated", True),
         *dng_color.basic_color_tags("rawsr-jax Simulated", np.linalg.inv(SRGB.to_xyz @ matrix * gains), gains).values(),

@@ -86,4 +86,4 @@ from rawsr_jax.ops.metrics import CONVENTION, normalized_mse, psnr, ssim
 from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_is_plain, noise_variance
 from rawsr_jax.ops.optics import BLUR_TERMS, Lens, blur_shape
 from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, plain_sampling, power_prior, sensor_sampling
-from rawsr_jax.ops.saturation import SATURATION_HALO, saturated, to_white_level
+from rawsr_jax.ops.saturation import SATURATION_HALO, keep_saturated, to_white_level

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 BAYER_ORDERS = ("RGGB", "BGGR", "GRBG", "GBRG")
+Cell = tuple[tuple[int, ...], ...]
 
 
 def bayer_cell(order: str) -> np.ndarray:

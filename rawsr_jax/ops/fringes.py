@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rawsr_jax.ops.cfa import interleave_sites, site_colors
+from rawsr_jax.ops.cfa import Cell, interleave_sites, site_colors
 from rawsr_jax.ops.color import Values, linear_to_root, namespace, root_to_linear, settle
 
 FRINGE_HALO = 8
@@ -13,7 +13,6 @@ FRINGE_HALO = 8
 MOST_FRINGE = 3.9
 """The largest shift that is undone, along each axis."""
 
-Cell = tuple[tuple[int, ...], ...]
 Shift = tuple[Array, Array]
 _FULL = 0.999  # rounding must not take a saturated site for one that is not
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from rawsr_jax import ops
-from rawsr_jax.engine import look
+from rawsr_jax.engine import calibration, look
 from rawsr_jax.engine.measure import measure_frame
 from rawsr_jax.engine.overview import overview, render_overview, shaded
+from rawsr_jax.engine.pairs import pair_up
 from rawsr_jax.engine.registration import align
 from rawsr_jax.engine.tiles import Enlarger, Finish
 from rawsr_jax.errors import InputError
@@ -121,12 +122,12 @@ class Photograph:
         if self.weights and not self.weights.model.linear_output and space != SRGB:
             pixels, space = profiles.convert(pixels, space.icc, SRGB), SRGB
         matrix = space.matrix_from(SRGB) @ frame.matrix
-        pairs = look.pair_up(shaded(frame, self.overview), self.overview, align(self._neutral(space), pixels))
+        pairs = pair_up(shaded(frame, self.overview), self.overview, align(self._neutral(space), pixels))
         if not self.raw.as_shot:
-            frame = dataclasses.replace(frame, gains=look.white_balance(pairs, matrix, space.gamma, frame.gains))
+            frame = dataclasses.replace(frame, gains=calibration.white_balance(pairs, matrix, space.gamma, frame.gains))
             self.raw = dataclasses.replace(self.raw, frame=frame)
         if self.raw.xyz_to_camera is None and frame.channels == 3:
-            fitted = look.camera_matrix(pairs, frame.gains, matrix, space.gamma)
+            fitted = calibration.camera_matrix(pairs, frame.gains, matrix, space.gamma)
             if fitted is not matrix:
                 self.raw, matrix = with_matrix(self.raw, SRGB.matrix_from(space) @ fitted), fitted
         self.look, grey = look.fit_look(self._neutral(space), pairs)

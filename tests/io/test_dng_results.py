@@ -71,4 +71,4 @@ def test_a_result_past_libraws_limit_is_noted():
 def test_a_simulated_dng_says_which_image_is_the_raw(tmp_path):
     dng.write_simulated_dng(tmp_path / "a.dng", fx.mosaicked(VALUES), fx.MATRIX, fx.GAINS, fx.as_uint8(fx.scene()))
     with tifffile.TiffFile(tmp_path / "a.dng") as tiff:
-        assert tiff.pages.first.pages[0].aspage().tags[254].value == 0
+        assert tiff.pages.first.pages[0].aspage().tags[254].value == 0 and tiff.pages.first.tags[274].value == 1

@@ -40,7 +40,8 @@ def test_an_unknown_matrix_is_fitted_to_the_preview(tmp_path):
     truth = fx.scene(384, 512)
     path = fx.write_dng(tmp_path / "a.dng", fx.captured(truth), from_srgb=None, preview=fx.halved(truth) ** 0.8)
     (outcome,) = upscale_files(path, format="dng", model="bayes")
-    assert "fitted" in outcome.message and fx.tone_psnr(fx.libraw(outcome.destination), truth) > 42
+    fitted, guessed = fx.libraw(outcome.destination), upscale(path, model="bayes", reference="none")
+    assert "fitted" in outcome.message and fx.tone_psnr(fitted, truth) > fx.tone_psnr(guessed, truth) + 3
 
 
 def test_a_grey_bitmap_is_no_black_and_white_look(tmp_path):

@@ -154,3 +154,45 @@ def test_a_flat_field_takes_its_reference(tmp_path):
     flat = np.full((64, 96, 3), [0.3, 0.4, 0.5])
     pixels, _ = run(fx.write_dng(tmp_path / "a.dng", fx.sensed(flat), preview=flat * [1.3, 1.2, 1.25]))
     assert np.abs(pixels / 65535 - flat[0, 0] * [1.3, 1.2, 1.25]).max() < 0.008
+
+
+def rendered(path, crop):
+    return [upscale(path, model="bayes", crop=crop, reference=reference) / 65535 for reference in ("auto", "none")]
+
+
+def test_a_small_moon_keeps_its_brightness_and_texture(tmp_path):
+    y, x = np.indices((900, 1200))
+    scene = np.where(np.hypot(y - 100, x - 100) < 24, 0.6 + 0.08 * np.sin(x / 4) * np.sin(y / 5), 0.1)[
+        ..., None
+    ] * np.ones(3)
+    path = fx.write_dng(tmp_path / "a.dng", fx.sensed(scene), preview=fx.styled(scene))
+    ours, neutral = rendered(path, (86, 86, 28, 28))
+    assert np.abs(ours - fx.styled(neutral)).max() < 0.02
+
+
+@pytest.mark.parametrize("tint", [(1, 1, 1), (0.3, 0.7, 1)], ids=["grey", "blue"])
+def test_small_vivid_things_keep_their_colour(tmp_path, tint):
+    scene = fx.scene(900, 1200).mean(-1, keepdims=True) * tint
+    colors = 0.85 * np.array([(1, 0.1, 0.1), (1, 0.8, 0.1), (1, 0.1, 1), (0.1, 0.8, 0.1)])
+    for number, color in enumerate(colors):
+        scene[100:108, 100 + 40 * number : 108 + 40 * number] = color
+    ours, neutral = rendered(
+        fx.write_dng(tmp_path / "a.dng", fx.sensed(scene), preview=fx.halved(scene)), (100, 100, 160, 8)
+    )
+    assert np.abs(ours - neutral).reshape(16, 4, 80, 3)[4:12, :, 4:12].max() < 0.04
+
+
+@pytest.mark.parametrize("overlay", ["white frame", "black bar", "label", "lettering"])
+def test_what_is_painted_on_a_reference_stays_out(raw, overlay):
+    painted = SHOWN.copy()
+    if overlay == "white frame":
+        painted = np.pad(SHOWN[14:-14, 14:-14], ((14, 14), (14, 14), (0, 0)), constant_values=1)
+    elif overlay == "lettering":
+        cover = cv2.putText(np.zeros(SHOWN.shape[:2], "u1"), "PROOF", (40, 140), cv2.FONT_HERSHEY_SIMPLEX, 2.5, 255, 9)
+        painted[cover > 127] = 1
+    else:
+        painted[np.s_[200:] if overlay == "black bar" else np.s_[60:150, 180:260]] = (
+            0 if overlay == "black bar" else (0.1, 0.7, 0.2)
+        )
+    fx.save(raw.with_suffix(".jpg"), painted)
+    assert fx.tone_psnr(run(raw)[0], STYLED) > 37

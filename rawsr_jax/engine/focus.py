@@ -15,8 +15,10 @@ from rawsr_jax.models import Shot, Upscaler, Weights
 
 _NODES = 17  # along each side of the picture
 _REGION = 0.3  # half-diagonals, over which a lens's blur is about even
-_DOUBT = 1.0  # standard errors by which a patch may be softer than it seems
-_SOFTER = 0.3  # weight of a patch that is softer than the fit
+# These three gave about the least error in the width, on simulated captures of the validation photographs.
+_DOUBT = 1.5  # standard errors by which a patch may be softer than it seems
+_KEENNESS = 2  # power of its relative precision, by which a patch counts further
+_SOFTER = 0.6  # weight of a patch that is softer than the fit
 # The rest are in the log of the blur's width.
 _CORNERS = 0.6  # the most by which a lens's corners are softer than its centre
 _DEFOCUS = 0.3  # further softness at which a patch counts as out of focus
@@ -64,6 +66,8 @@ def follow_blur(
     # A patch is out of focus if another is surely sharper than any lens could make it, given how far out each lies.
     excess = widths[:, None] - ceilings - _CORNERS * np.maximum(radii[:, None] - radii, 0)
     votes = precisions * np.exp(-((np.maximum(excess.max(1), 0) / _DEFOCUS) ** 4)) + 1e-9
+    # An unsure patch does not err at random, but gives the usual blur. So sure ones count beyond their precision.
+    votes *= (precisions / np.average(precisions, weights=votes)) ** _KEENNESS
 
     # A lens softens with the square of the radius. Defocus only ever adds, so the fit leans to the sharper patches.
     terms, leaning = np.stack([np.ones_like(radii), radii], 1), votes

@@ -15,6 +15,7 @@ from rawsr_jax.frame import Frame
 from rawsr_jax.models import Weights
 
 _MOST_EXPOSURE = 8
+_BRIGHTEST = 1.5  # times white. The network restores what is brighter less well, and tints it
 _CREDIBLE = 2  # the factor within which a stated noise variance must agree with the measured one
 _GOOD_LENS = 1.4  # blur radius, in output pixels
 
@@ -43,8 +44,10 @@ def measure_frame(frame: Frame, overview: np.ndarray, weights: Weights | None) -
 
 
 def measure_exposure(overview: np.ndarray, gains: np.ndarray) -> float:
-    """The gain that brings a dark frame to the levels that the priors and the networks know."""
-    return float(np.clip(0.6 / max(np.quantile((overview[::2, ::2] * gains).mean(-1), 0.99), 1e-6), 1, _MOST_EXPOSURE))
+    """The gain that brings a dark frame to the levels that the engines know, and its lights not far beyond them."""
+    light = overview @ np.float32(gains / len(gains))
+    wanted = min(0.6 / max(np.quantile(light[::2, ::2], 0.99), 1e-6), _BRIGHTEST / max(light.max(), 1e-6))
+    return float(np.clip(wanted, 1, _MOST_EXPOSURE))
 
 
 def measure_noise(frame: Frame, patches: np.ndarray) -> np.ndarray:

@@ -33,8 +33,9 @@ def photograph(megapixels: float, seed: int = 0) -> np.ndarray:
 
 
 def write_raw(path: Path, megapixels: float, seed: int = 0) -> Path:
-    """A Bayer DNG of `photograph`, with noise and a brightened preview."""
+    """A Bayer DNG of `photograph`, with noise, colour fringes and a brightened preview."""
     sensed = ops.srgb_to_linear(_scenes() / 255) @ np.linalg.inv(_MATRIX).T / _GAINS
+    sensed[..., 0] = (sensed[..., 0] + np.roll(sensed[..., 0], 1, 2)) / 2  # red lies half a pixel from green
     mosaics = np.where(np.asarray(ops.bayer_masks(_SIDE, _SIDE)), sensed, 0).sum(-1)
     mosaics += np.random.default_rng(seed).normal(size=mosaics.shape) * np.sqrt(5e-5 * mosaics + 1e-7)
     picture = photograph(megapixels, seed)

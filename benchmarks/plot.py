@@ -13,14 +13,14 @@ def main() -> None:
     heading, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
     figure, axes = plt.subplots(figsize=(6.4, 3.8), layout="constrained")
     for row in (dict(zip(heading, cells)) for cells in rows):
-        name, point = row["Pipeline"].replace("`", ""), (float(row["Time"].rstrip("*") or "nan"), float(row["sharp"]))
+        name, point = row["Pipeline"].replace("`", ""), (float(row["Time"].rstrip("*") or "nan"), float(row["lens"]))
         axes.plot(*point, "o", color="C3" if name.startswith("rawsr") else "C0")
         right = point[0] > 5
         axes.annotate(
             name, point, (-7 if right else 7, -3), textcoords="offset points", ha="right" if right else "left"
         )
     axes.axvline(1, color="grey", linestyle=":")
-    axes.set(xscale="log", xlabel="Time for 24 MP, over RawTherapee's", ylabel="PSNR on sharp captures, dB")
+    axes.set(xscale="log", xlabel="Time for 24 MP, over RawTherapee's", ylabel="PSNR behind a real lens, dB")
     figure.savefig(DOCS / "quality-time.png", dpi=110)
 
 

@@ -50,6 +50,7 @@ def upscale(path: str, model: str, output: str) -> None:
         terminal.set_up_process()
         from rawsr_jax.frame import Box
         from rawsr_jax.io.dng import write_dng
+        from rawsr_jax.io.dng_color import color_tags
         from rawsr_jax.io.files import whole_or_absent
         from rawsr_jax.io.raws import read_raw
         from rawsr_jax.io.writers import Canvas, write_image
@@ -72,7 +73,8 @@ def upscale(path: str, model: str, output: str) -> None:
         canvas = Canvas(pixels.shape, pixels.dtype.name)  # type: ignore[arg-type]
         if format == "dng":
             preview = photograph.preview(photograph.region(None))
-            write_dng(partial, canvas, [pixels], photograph.raw, photograph.metadata, preview, [])
+            tags = color_tags(photograph.raw, photograph.metadata, photograph.baseline_exposure(), stripped=False)
+            write_dng(partial, canvas, [pixels], preview, tags, [])
         else:
             write_image(partial, format, canvas, [pixels])
     _found["GFLOP"] = _convolution_flops(photograph.weights) * pixels.size / 12 / 1e9
@@ -139,13 +141,15 @@ def train(name: str, steps: str) -> None:
     import jax
     import numpy as np
 
+    from rawsr_jax.allocator import keep_freed_memory
     from rawsr_jax.models import build_model
     from rawsr_jax.training import data, step
 
+    keep_freed_memory(10**9)
     config = importlib.import_module(f"configs.{name}").get_config()
     config.update(dataset="", conditions=config.conditions or "blind")
     model, zeros = build_model(config.model, config.settings.to_dict()), np.zeros(jax.local_device_count(), np.float32)
-    batch = next(data.batches(data.open_source(config, print), config, 0))
+    batch = next(data.batches(data.open_sources(config, print)[0], config, 0))
     with stage("compile"):
         state = jax.device_get(jax.jit(lambda: step.initial_state(model, config))())
         compiled = step.build_step(model, config).lower(state, batch, zeros, zeros).compile()  # type: ignore[attr-defined]

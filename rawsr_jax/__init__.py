@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rawsr_jax.engine.interpolation import interpolate
     from rawsr_jax.photo.upscaling import upscale, upscale_files
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "interpolate", "ops", "upscale", "upscale_files"]
 _HOMES = {"interpolate": "engine.interpolation", "upscale": "photo.upscaling", "upscale_files": "photo.upscaling"}
 

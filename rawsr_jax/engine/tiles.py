@@ -13,7 +13,8 @@ import numpy as np
 
 from rawsr_jax import ops
 from rawsr_jax.engine.measure import Measurements
-from rawsr_jax.engine.program import Plan, Settings, render_tile
+from rawsr_jax.engine.plan import Plan, Settings
+from rawsr_jax.engine.program import render_tile
 from rawsr_jax.errors import InputError
 from rawsr_jax.frame import Box, Frame, mirrored_window
 from rawsr_jax.models import Weights

@@ -17,7 +17,7 @@ from rawsr_jax.photo import compare
 from rawsr_jax.photo.photograph import Photograph
 from rawsr_jax.photo.upscaling import upscale_files
 
-_LENS = ops.Condition(radius=(1.6, 1.6), motion=(1, 1), shot=(0.012, 0.012), read=(5e-4, 5e-4))
+_LENS = ops.Condition(radius=(0.8, 0.8), motion=(1, 1), shot=(0.008, 0.008), read=(5e-4, 5e-4), lens=ops.Lens())
 _STAMP = "de40"
 
 

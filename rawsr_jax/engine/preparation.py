@@ -1,6 +1,5 @@
 """The steps of the tile program that come before restoration."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +13,7 @@ from rawsr_jax.frame import RGGB
 def prepared(plan: Plan, settings: Settings, window: Array, bounds: Array) -> Array:
     """A tile with its halo, rid of bad pixels, fringes and unequal greens, and cut to `plan.reach` around."""
     if plan.mend:
-        window = ops.remove_bad_pixels(window[..., 0], settings.noise, ops.sensor_window(plan.sampling)[0])[..., None]
+        window = ops.remove_hot_pixels(window[..., 0], settings.noise, ops.sensor_window(plan.sampling)[0])[..., None]
     if plan.color_halo:
         window = _in_agreement(plan, settings, middle(window, plan.tile + 2 * (plan.reach + plan.color_halo)), bounds)
     return middle(window, plan.tile + 2 * plan.reach)

@@ -1,6 +1,5 @@
 """The one compiled program that turns a window of the sensor into finished pixels."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -162,7 +162,7 @@ class Enlarger:
 def _tile_side(halo: int) -> int:
     if jax.default_backend() != "cpu":
         return _ACCELERATOR_TILE
-    return _CPU_TILE if 4 * halo < _CPU_TILE else _WIDE_HALO_TILE
+    return _CPU_TILE if 6 * halo < _CPU_TILE else _WIDE_HALO_TILE
 
 
 @functools.cache

@@ -58,7 +58,7 @@ from rawsr_jax.ops.color import (
     srgb_to_camera,
     srgb_to_linear,
 )
-from rawsr_jax.ops.defects import GREEN_HALO, green_imbalance, remove_bad_pixels
+from rawsr_jax.ops.defects import GREEN_HALO, green_imbalance, remove_hot_pixels
 from rawsr_jax.ops.fringes import FRINGE_HALO, fringe_shift, remove_fringes
 from rawsr_jax.ops.interpolation import (
     WINDOW_STEP,

@@ -17,8 +17,8 @@ _CALM = 0.02  # of the level, by which a calm place may vary beyond its noise
 _LEAST_CALM = 4  # of the window's 49 blocks, at which half of the imbalance is believed
 
 
-def remove_bad_pixels(mosaic: Array, noise: Array, period: tuple[int, int] = (2, 2)) -> Array:
-    """Fill in sites that shine alone or are dark alone. A star or a speck survives, because the lens spreads it.
+def remove_hot_pixels(mosaic: Array, noise: Array, period: tuple[int, int] = (2, 2)) -> Array:
+    """Fill in sites that shine alone, and dead ones too. A star or a speck survives, because the lens spreads it.
 
     The (H, W) mosaic repeats after `period`; the result lacks one more than that on each side.
     """

@@ -9,7 +9,7 @@ from rawsr_jax.ops.capture import CONDITIONS
 
 
 def default_config(model: str = "fast", **settings: object) -> ConfigDict:
-    """The recipe of the shipped model, for `model` built with `settings`."""
+    """A recipe for real cameras, for `model` built with `settings`."""
     config = ConfigDict()
     config.model = model
     config.settings = ConfigDict(settings)

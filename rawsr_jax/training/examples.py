@@ -48,7 +48,7 @@ def make_example(key: Array, scene: Scene, model: Upscaler, config: ConfigDict) 
     mosaic = ops.capture(noise_key, camera_rgb, degradation, mode="valid", pipeline=ops.Pipeline(**config.pipeline))
     noise = _as_estimated(doubt_key, degradation.noise)
     if degradation.flaws is not None:  # as the engine does, so that the model learns to deal with what that misses
-        mosaic = ops.remove_bad_pixels(jnp.pad(ops.settle([mosaic])[0], 3, "reflect"), noise)
+        mosaic = ops.remove_hot_pixels(jnp.pad(ops.settle([mosaic])[0], 3, "reflect"), noise)
     shot = Shot(ops.settle([mosaic])[0], camera.gains * lift, noise, ops.blur_shape(degradation.kernel))
     look = scene.look
     if look is None and config.vary_style:

@@ -104,7 +104,7 @@ def build_validation(model: Upscaler, config: ConfigDict) -> Callable[[Any, Scen
 
 
 def _grid(errors: Array) -> Array:
-    """(B,) size of the part of each error that repeats every 8 pixels: a grid, or a tint. The eye finds it before PSNR."""
+    """(B,) size of the part of each error that repeats every 8 pixels: a grid or a tint, which PSNR hardly sees."""
     batch, _, height, width, _ = errors.shape
     pattern = errors.reshape(batch, 3, height // 2, 2, width // 2, 32).mean(2).mean(3).reshape(batch, 3, -1)
     return jnp.sqrt((pattern**2).mean((1, 2)) + 1e-8)

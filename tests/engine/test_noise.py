@@ -28,7 +28,7 @@ def test_dead_pixels_leave_no_mark(tmp_path, model, cell):
 def test_a_sharp_picture_has_no_site_taken_for_dead(name):
     scene = np.atleast_3d(getattr(skimage.data, name)()) / 255 * np.ones(3)
     mosaic = noisy(fx.mosaicked(fx.captured(scene[: len(scene) // 2 * 2])), 3e-5, 4e-8).astype("f4")
-    assert (jax.jit(ops.remove_bad_pixels)(mosaic, np.array([3e-5, 4e-8])) <= mosaic[3:-3, 3:-3]).all()
+    assert (jax.jit(ops.remove_hot_pixels)(mosaic, np.array([3e-5, 4e-8])) <= mosaic[3:-3, 3:-3]).all()
 
 
 @pytest.mark.parametrize("model, cell", ENGINES)

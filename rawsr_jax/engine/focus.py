@@ -28,9 +28,9 @@ _USUAL_CORNERS, _USUAL_TILT = 0.15, 0.04  # the deviations that are expected bef
 class BlurField(NamedTuple):
     """Two `ops.blur_shape`s, and (17, 17) shares of the second at nodes that span the picture."""
 
-    sharpest: np.ndarray
-    softest: np.ndarray
-    shares: np.ndarray
+    sharpest: ops.Values
+    softest: ops.Values
+    shares: ops.Values
 
 
 def unknown_blur() -> BlurField:
@@ -46,11 +46,11 @@ def measure_blur(frame: Frame, weights: Weights, patches: Patches, gains: np.nda
     if not (np.isfinite(blurs).all() and np.isfinite(precisions).all()):
         raise InputError("the model gave values that are not finite; its weights may be damaged")
     (left, top, width, height), along = frame.crop, np.linspace(0, 1, _NODES)
-    nodes = np.meshgrid(top + height * along, left + width * along, indexing="ij")
-    places, nodes = (np.stack(frame.place(y, x), -1) for y, x in (patches.corners.T + SIDE / 2, nodes))
+    grid = np.meshgrid(top + height * along, left + width * along, indexing="ij")
+    places, nodes = (np.stack(frame.place(y, x), -1) for y, x in (patches.corners.T + SIDE / 2, grid))
     patch = SIDE / (np.hypot(*frame.size) / 2)
     widths, votes = follow_blur(blurs[:, 0], precisions, places, nodes, patch, overlap(frame))
-    sharpest, softest = (np.float32([w, *np.average(blurs[:, 1:], 0, votes)]) for w in (widths.min(), widths.max()))
+    sharpest, softest = (np.array([w, *np.average(blurs[:, 1:], 0, votes)], "f4") for w in (widths.min(), widths.max()))
     return BlurField(sharpest, softest, ((widths - widths.min()) / (np.ptp(widths) + 1e-6)).astype(np.float32))
 
 

@@ -50,7 +50,7 @@ def _detail(frame: Frame, patches: Patches) -> tuple[list[np.ndarray], np.ndarra
     colors = np.tile(cell, (SIDE // len(cell) + 1, SIDE // len(cell[0]) + 1))[:SIDE, :SIDE] if cell else None
     root, bands = np.sqrt(np.maximum(patches.values, 0) + np.float32(0.004)), []
     for color in range(3):
-        known = np.float32(colors == color) if cell else np.ones((SIDE, SIDE), np.float32)
+        known = np.asarray(colors == color, np.float32) if cell else np.ones((SIDE, SIDE), np.float32)
         tall = (root[..., 0 if cell else color] * known).reshape(-1, SIDE)
         half = (cv2.pyrDown(tall).reshape(count, SIDE // 2, -1) / (cv2.pyrDown(known) + 1e-9)).reshape(-1, SIDE // 2)
         bands.append(

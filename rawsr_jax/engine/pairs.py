@@ -99,7 +99,7 @@ def _outlined(areas: np.ndarray, edges: np.ndarray) -> np.ndarray:
     count, labels = cv2.connectedComponents(wide)
     outline = wide > cv2.erode(wide, _SQUARE)
     on_edges, whole = (np.bincount(labels[outline], weights, count) for weights in (edges[outline], None))
-    return (on_edges > 0.4 * whole)[labels]
+    return (on_edges > 0.4 * whole)[labels.astype(int)]
 
 
 def _medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

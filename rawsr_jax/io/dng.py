@@ -72,7 +72,7 @@ def write_dng(
     with tiff_writer(path, canvas) as (writer, options):
         options["extratags"] += versions + [tag for tag in tags if tag[0] not in dng_color.OF_THE_RAW]
         writer.write(preview, photometric="rgb", subfiletype=1, subifds=1, rowsperstrip=len(preview), **options)
-        data: Iterable[bytes | np.ndarray]
+        data: Any
         layout: dict[str, Any] = {"tile": (_TILE, _TILE)}
         if floating:  # editors read floats only as deflated tiles
             data = _tiles(in_strips(bands, _TILE, writer))
@@ -88,12 +88,13 @@ def write_dng(
             shape=canvas.shape,
             dtype=canvas.dtype,
             photometric="linear_raw",
-            extrasamples=False,  # or tifffile takes two of the three for extras, and Adobe's reader refuses the file
             planarconfig="contig",
             metadata=None,
             software=False,
             extratags=[(Base.NewSubfileType, "I", 1, 0, True), *raw_tags],
             **layout,
+            # Or tifffile takes two of the three samples for extras, and Adobe's reader refuses the file.
+            extrasamples=False,  # type: ignore[arg-type]
         )
 
 

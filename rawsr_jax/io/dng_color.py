@@ -92,7 +92,7 @@ def placed_tags(raw: Raw, region: Box) -> list[Tag]:
 
 
 def _moved_tone_map(tag: tifffile.TiffTag, raw: Raw, region: Box) -> bytes:
-    layout, order = "2I4dI5f" + "I3f" * (tag.code == TONE_MAP_2), tag.parent.byteorder
+    layout, order = "2I4dI5f" + "I3f" * (tag.code == TONE_MAP_2), tag.parent.tiff.byteorder
     try:
         rows, columns, *header = struct.unpack_from(order + layout, tag.value)
         kind = ("u1", "u2", "f2", "f4")[header[10] if tag.code == TONE_MAP_2 else 3]

@@ -12,6 +12,7 @@ from rawsr_jax.io.profiles import SRGB
 Tags = Mapping[int, tifffile.TiffTag]
 _RATIONALS = (tifffile.DATATYPE.RATIONAL, tifffile.DATATYPE.SRATIONAL)
 _D65 = 6500
+_MCCAMY = (449, 3525, 6823.3, 5520.33)  # his cubic from a chromaticity to its temperature
 # Kelvin for EXIF's light sources. Any other is taken as 5500.
 _TEMPERATURES = {2: 4150, 3: 2850, 10: 6500, 11: 7500, 12: 6400, 13: 5050, 14: 4150, 15: 3525, 16: 2925, 17: 2850,
                  19: 6500, 21: 6500, 22: 7500, 23: 5000, 24: 3200}  # fmt: skip
@@ -57,6 +58,6 @@ def white_balance(tags: Tags, channels: int) -> np.ndarray | None:
     neutral, white = numbers(tags, "AsShotNeutral"), numbers(tags, "AsShotWhiteXY")
     if not (neutral.size and neutral.min() > 0) and len(white) == 2 and white[1] > 0.19:
         slope = (white[0] - 0.332) / (0.1858 - white[1])
-        matrix = xyz_to_camera(tags, channels, max(np.polyval([449, 3525, 6823.3, 5520.33], slope), 1000))  # McCamy's
+        matrix = xyz_to_camera(tags, channels, max(float(np.polyval(_MCCAMY, slope)), 1000))
         neutral = neutral if matrix is None else matrix @ [*white, 1 - white.sum()]
     return 1 / neutral if len(neutral) == channels and neutral.min() > 0 else None

@@ -24,7 +24,7 @@ def remove_hot_pixels(mosaic: Array, noise: Array, period: tuple[int, int] = (2,
     """
     rows, columns = period
     value, alike = _cross(mosaic, rows, columns)
-    background = sum(alike) / 4
+    background = jnp.asarray(sum(alike)) / 4
     (value, beside), (background, expected) = _cross(value, 1, 1), _cross(background, 1, 1)
     highest, lowest = (functools.reduce(pick, alike)[1:-1, 1:-1] for pick in (jnp.maximum, jnp.minimum))
     sigma, dark_sigma = jnp.sqrt(noise_variance(background, noise)), jnp.sqrt(noise[1])

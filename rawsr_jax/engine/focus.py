@@ -64,8 +64,12 @@ def follow_blur(
     radii, node_radii = (places**2).sum(-1), (nodes**2).sum(-1)
     ceilings = widths + _DOUBT / np.sqrt(precisions)
     # A patch is out of focus if another is surely sharper than any lens could make it, given how far out each lies.
-    excess = widths[:, None] - ceilings - _CORNERS * np.maximum(radii[:, None] - radii, 0)
-    votes = precisions * np.exp(-((np.maximum(excess.max(1), 0) / _DEFOCUS) ** 4)) + 1e-9
+    # The more of the frame is, the less its corners are taken for the lens's.
+    further_out, in_focus = np.maximum(radii[:, None] - radii, 0), np.ones_like(widths)
+    for _ in range(3):
+        excess = (widths[:, None] - ceilings - _CORNERS * in_focus.mean() * further_out).max(1)
+        in_focus = np.exp(-((np.maximum(excess, 0) / _DEFOCUS) ** 4))
+    votes = precisions * in_focus + 1e-9
     # An unsure patch does not err at random, but gives the usual blur. So sure ones count beyond their precision.
     votes *= (precisions / np.average(precisions, weights=votes)) ** _KEENNESS
 

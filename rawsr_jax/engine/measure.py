@@ -15,7 +15,8 @@ from rawsr_jax.frame import Frame
 from rawsr_jax.models import Weights
 
 _MOST_EXPOSURE = 8
-_BRIGHTEST = 1.5  # times white. The network restores what is brighter less well, and tints it
+_FEWEST_LIGHTS = 200  # sites in the patches that make a light, and not a few hot pixels
+_BRIGHTEST = 1.5  # times white, for lights. The network restores what is brighter less well, and tints it
 _CREDIBLE = 2  # the factor within which a stated noise variance must agree with the measured one
 _GOOD_LENS = 1.4  # blur radius, in output pixels
 
@@ -32,11 +33,9 @@ class Measurements(NamedTuple):
 
 def measure_frame(frame: Frame, overview: np.ndarray, weights: Weights | None) -> Measurements:
     """All that `weights` and the Bayesian solve need to know."""
-    exposure, even, crisp = (
-        np.float32(measure_exposure(overview, frame.gains)),
-        even_patches(frame),
-        crisp_patches(frame),
-    )
+    even, crisp = even_patches(frame), crisp_patches(frame)
+    lights = np.partition(crisp.values.ravel(), -_FEWEST_LIGHTS)[-_FEWEST_LIGHTS]
+    exposure = np.float32(min(measure_exposure(overview, frame.gains), _BRIGHTEST / max(lights, 1e-6)))
     noise, fringes, blur = measure_noise(frame, even.values), measure_fringes(frame, crisp), unknown_blur()
     if weights and weights.model.estimates_blur:
         blur = measure_blur(frame, weights, crisp, frame.gains.astype(np.float32) * exposure, noise)
@@ -44,10 +43,9 @@ def measure_frame(frame: Frame, overview: np.ndarray, weights: Weights | None) -
 
 
 def measure_exposure(overview: np.ndarray, gains: np.ndarray) -> float:
-    """The gain that brings a dark frame to the levels that the engines know, and its lights not far beyond them."""
-    light = overview @ np.float32(gains / len(gains))
-    wanted = min(0.6 / max(np.quantile(light[::2, ::2], 0.99), 1e-6), _BRIGHTEST / max(light.max(), 1e-6))
-    return float(np.clip(wanted, 1, _MOST_EXPOSURE))
+    """The gain that brings a dark frame to the levels that the priors and the networks know."""
+    light = overview[::2, ::2] @ np.float32(gains / len(gains))
+    return float(np.clip(0.6 / max(np.quantile(light, 0.99), 1e-6), 1, _MOST_EXPOSURE))
 
 
 def measure_noise(frame: Frame, patches: np.ndarray) -> np.ndarray:

@@ -29,13 +29,14 @@ def remove_hot_pixels(mosaic: Array, noise: Array, period: tuple[int, int] = (2,
     highest, lowest = (functools.reduce(pick, alike)[1:-1, 1:-1] for pick in (jnp.maximum, jnp.minimum))
     sigma, dark_sigma = jnp.sqrt(noise_variance(background, noise)), jnp.sqrt(noise[1])
 
-    rise = functools.reduce(jnp.maximum, (a - b for a, b in zip(beside, expected)))
+    rises = [a - b for a, b in zip(beside, expected)]
+    rise, dip = (functools.reduce(pick, rises) for pick in (jnp.maximum, jnp.minimum))
     hot = (value > 2 * highest + 8 * sigma + 0.01) & (rise < 0.02 * (value - background) + 4 * sigma)
     # No lens draws a black spot on one site and leaves those beside it half lit.
     lit = sum(beside) > 0.7 * sum(expected) - 4 * sigma
     dead = (value < 0.1 * lowest + 3 * dark_sigma) & (value < lowest - 4 * sigma - 0.002) & lit
-    # The sites beside it say whether it lies on a line or an edge.
-    shade = (sum(beside) + 16 * sigma + 1e-3) / (sum(expected) + 16 * sigma + 1e-3)
+    # The sites beside it say whether it lies on a line or an edge. The extremes are left out, since one may be bad too.
+    shade = 1 + 2 * (sum(rises) - rise - dip) / (sum(expected) + 16 * sigma + 1e-3)
     return jnp.where(hot | dead, jnp.minimum(background * jnp.clip(shade, 0.5, 2), 1), value)
 
 

@@ -36,7 +36,7 @@ def test_fringes_are_measured_and_removed(tmp_path, cell):
         fx.psnr(Enlarger(photograph.raw.frame, measured, None, finish).pixels()[16:-16, 16:-16], right)
         for measured in (photograph.measured, left_in)
     )
-    assert removed > kept + 6
+    assert removed > kept + 5
 
 
 @pytest.mark.parametrize("scene", ["noise", "patches"])

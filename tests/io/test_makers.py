@@ -38,7 +38,9 @@ def test_a_camera_without_a_matrix_is_named_as_such_and_gets_no_dng(tmp_path):
 
 def test_an_unknown_matrix_is_fitted_to_the_preview(tmp_path):
     truth = fx.scene(384, 512)
-    path = fx.write_dng(tmp_path / "a.dng", fx.captured(truth), from_srgb=None, preview=fx.halved(truth) ** 0.8)
+    balanced = fx.captured(truth) * fx.GAINS
+    pale = (0.7 * balanced + 0.3 * balanced.mean(-1, keepdims=True)) / fx.GAINS  # its filters overlap more than most
+    path = fx.write_dng(tmp_path / "a.dng", pale, from_srgb=None, preview=fx.halved(truth) ** 0.8)
     (outcome,) = upscale_files(path, format="dng", model="bayes")
     fitted, guessed = fx.libraw(outcome.destination), upscale(path, model="bayes", reference="none")
     assert "fitted" in outcome.message and fx.tone_psnr(fitted, truth) > fx.tone_psnr(guessed, truth) + 3

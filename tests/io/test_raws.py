@@ -31,8 +31,9 @@ def test_libraw_and_our_own_reader_agree_on_a_dng(tmp_path, monkeypatch, cell):
 @pytest.mark.parametrize("order", fx.CELLS)
 @pytest.mark.parametrize("model", ["fast", "bayes"])
 def test_every_bayer_order_and_odd_size_gives_the_same_picture(tmp_path, order, model):
-    path = fx.write_dng(tmp_path / "a.dng", VALUES[:-1, :-3], fx.CELLS[order])
-    assert fx.psnr(upscale(path, model=model), TRUTH[:-2, :-6]) > 31
+    truth = fx.scene(512, 512)[40:232, 100:356]  # not enlarged, or its softness would be taken for the lens's
+    path = fx.write_dng(tmp_path / "a.dng", fx.captured(truth)[:-1, :-3], fx.CELLS[order])
+    assert fx.psnr(upscale(path, model=model), truth[:-2, :-6]) > 31
 
 
 def test_odd_margins_do_not_shift_the_picture(tmp_path):

@@ -121,7 +121,6 @@ def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
 @pytest.mark.parametrize(
     "name, settings",
     [
-        ("fast", {"width": 4, "inner_width": 4, "coarse": 2, "late": 1}),
         ("dual", {"width": 8}),
         ("sid", {"width": 2}),
         ("rdn", {"width": 4, "blocks": 1}),

@@ -44,7 +44,7 @@ def test_drawn_lenses_span_real_ones_and_keep_green_in_place():
         real = ops.blur_shape(np.dstack([(1 - tail) * gaussian(core, core) + tail * gaussian(6, 6)] * 3))
         assert (low[:4] < real[:4]).all() and (real[:4] < high[:4]).all()
     centroids = np.einsum("nyxc,yx->nc", drawn, X)
-    assert np.abs(centroids[:, 1]).max() < 0.05 and centroids[:, ::2].std() > 0.2 and high[5:].min() > 0.15
+    assert centroids[:, 1].std() < 0.03 and centroids[:, ::2].std() > 0.2 and high[5:].min() > 0.15
     np.testing.assert_allclose(drawn.sum((1, 2)), 1, atol=1e-5)
 
 

@@ -78,10 +78,10 @@ def _vary(key: Array, camera_rgb: Array, camera: ops.Camera) -> tuple[Array, ops
     # A finished photograph has had its range compressed; a real sky is many times brighter than what stands before it.
     bright = jnp.minimum(light / (light[::4, ::4].max() + 1e-3), 1)
     camera_rgb *= jnp.where(kind < 0.22, 1 + 5 * contrast * bright * bright, 1)
-    exposure = 2 ** jnp.where(kind < 0.22, 2 * stops - 1, jnp.where(kind > 0.85, -5 * stops, 0))
-    camera = camera._replace(gains=camera.gains * jnp.where(kind > 0.85, jnp.minimum(exposure**-shown, 8), 1))
+    exposure = 2 ** jnp.where(kind < 0.22, 2 * stops - 1, jnp.where(kind > 0.8, -5 * stops, 0))
+    camera = camera._replace(gains=camera.gains * jnp.where(kind > 0.8, jnp.minimum(exposure**-shown, 8), 1))
     # A frame is lifted by how dark most of it is, so its few bright things reach the model at many times white.
-    lifted = (kind <= 0.85) & (night < jnp.where(light[::4, ::4].mean() < 0.1, 0.3, 0.04))
+    lifted = (kind <= 0.8) & (night < jnp.where(light[::4, ::4].mean() < 0.1, 0.3, 0.04))
     return camera_rgb * exposure, camera, jnp.where(lifted, 8 ** jnp.minimum(1.4 * shown, 1), 1)
 
 

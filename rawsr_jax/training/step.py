@@ -65,11 +65,11 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
         keys = jax.vmap(lambda index: jax.random.split(jax.random.fold_in(step_key, index)))(batch.index)
         examples = jax.vmap(lambda key, scene: make_example(key, scene, model, config))(keys[:, 0], batch.scenes)
         trust = jax.vmap(lambda key: jax.random.uniform(key, (1,), minval=0.2))(keys[:, 1])
-        errors, probe_loss = _errors(model, {"params": params, **state.constants}, examples, config.border, trust)
+        errors, tint, probe_loss = _errors(model, {"params": params, **state.constants}, examples, config.border, trust)
         flat = errors.reshape(len(errors), -1)
         losses = jnp.abs(flat).mean(1) if config.loss == "l1" else jnp.sqrt((flat**2).mean(1) + 1e-5)
         if config.grid_penalty:
-            losses += config.grid_penalty * _grid(errors)
+            losses += config.grid_penalty * (_grid(errors) + tint)
         return jnp.sum((losses + _PROBE_WEIGHT * probe_loss) * (batch.index < config.batch_size)) / config.batch_size
 
     def step(state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
@@ -104,21 +104,36 @@ def build_validation(model: Upscaler, config: ConfigDict) -> Callable[[Any, Scen
 
 
 def _grid(errors: Array) -> Array:
-    """(B,) size of the part of each error that repeats every 8 pixels: a grid or a tint, which PSNR hardly sees."""
+    """(B,) size of the part of each error that repeats every 8 pixels. The eye finds it long before PSNR does."""
     batch, _, height, width, _ = errors.shape
     pattern = errors.reshape(batch, 3, height // 2, 2, width // 2, 32).mean(2).mean(3).reshape(batch, 3, -1)
-    return jnp.sqrt((pattern**2).mean((1, 2)) + 1e-8)
+    return jnp.sqrt(pattern.var(2).mean(1) + 1e-8)
+
+
+def _tint(output: Array, target: Array, border: int) -> Array:
+    """(B,) error in each colour's mean light, in root units.
+
+    Where noise hides the texture, the least error in sRGB lies under the true mean, which darkens and tints shadows.
+    """
+    inner = slice(border // 4, -border // 4 or None)
+    ours, truth = (
+        ops.linear_to_root(
+            jnp.stack([plane[:, inner, inner].mean((1, 2, 3)) for plane in ops.rgb_to_planes(image)], -1)
+        )
+        for image in (output, target)
+    )
+    return jnp.sqrt(((ours - truth) ** 2).mean(-1) + 1e-5)
 
 
 def _errors(
     model: Upscaler, variables: Any, examples: Example, border: int, trust: Array | float, leak: float = 0.25
-) -> tuple[Array, Array]:
-    """(B, 3, h, w, 16) errors in sRGB, and the (B,) negative log-likelihood of the model's blur estimate.
+) -> tuple[Array, Array, Array]:
+    """(B, 3, h, w, 16) errors in sRGB, their (B,) `_tint`, and the (B,) negative log-likelihood of the blur estimate.
 
     The model is told a blur between the true one and its estimate, by `trust`: an estimate from a whole photograph errs
     in the same ways as one from a crop, but by less.
     """
-    shot, probe_loss = examples.shot, jnp.zeros(())
+    shot, tint, probe_loss = examples.shot, jnp.zeros(()), jnp.zeros(())
     if model.estimates_blur and shot.blur is not None:
         estimate, precision = cast(tuple[Array, Array], model.apply(variables, shot, method="probe"))
         blur = shot.blur[:, : estimate.shape[-1]]
@@ -129,6 +144,7 @@ def _errors(
     if model.linear_output:  # where the sensor is full, more is as good as white, so ringing learns to stay above it
         white = shot.gains[:, None, None]
         output = jnp.where(examples.target >= white, jnp.minimum(output, white), output)
+        tint = _tint(output, examples.target, border)
 
     def as_scored(image: Array, matrix: Array, lift: Array) -> list[Array]:
         inner = slice(border // 4, -border // 4 or None)
@@ -140,4 +156,4 @@ def _errors(
         return [ops.linear_to_srgb(leak * p + (1 - leak) * jnp.clip(p, 0, 1)) for p in planes]
 
     ours, truth = (jax.vmap(as_scored)(image, examples.matrix, examples.lift) for image in (output, examples.target))
-    return jnp.stack([a - b for a, b in zip(ours, truth)], 1), probe_loss
+    return jnp.stack([a - b for a, b in zip(ours, truth)], 1), tint, probe_loss

@@ -1,6 +1,7 @@
 import fixtures as fx
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from rawsr_jax import upscale
@@ -82,7 +83,8 @@ def test_soft_corners_get_more_help_and_tiles_still_equal_the_whole_image(tmp_pa
 
 
 def test_small_white_things_in_a_dark_frame_stay_white(tmp_path):
-    scene = np.full((1600, 2400, 3), 0.04)
-    scene[100:160, 100:300][:, np.arange(200) % 14 < 6] = 0.88
-    result = upscale(fx.write_dng(tmp_path / "a.dng", fx.captured(scene)), crop=(50, 50, 100, 30)) / 257
-    assert np.ptp(result[scene[100:160, 100:300, 0] > 0.5].mean(0)) < 5
+    sign = Image.new("L", (2400, 1600), 10)
+    ImageDraw.Draw(sign).text((110, 110), "OPEN 24", 225, ImageFont.load_default(44), stroke_width=1)
+    scene = np.asarray(sign.convert("RGB")) / 255
+    result = upscale(fx.write_dng(tmp_path / "a.dng", fx.captured(scene)), crop=(50, 50, 110, 40)) / 257
+    assert np.ptp(result[scene[100:180, 100:320, 0] > 0.6].mean(0)) < 5

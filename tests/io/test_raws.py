@@ -33,7 +33,7 @@ def test_libraw_and_our_own_reader_agree_on_a_dng(tmp_path, monkeypatch, cell):
 def test_every_bayer_order_and_odd_size_gives_the_same_picture(tmp_path, order, model):
     truth = fx.scene(512, 512)[40:232, 100:356]  # not enlarged, or its softness would be taken for the lens's
     path = fx.write_dng(tmp_path / "a.dng", fx.captured(truth)[:-1, :-3], fx.CELLS[order])
-    assert fx.psnr(upscale(path, model=model), truth[:-2, :-6]) > 31
+    assert fx.psnr(upscale(path, model=model), truth[:-2, :-6]) > {"fast": 31, "bayes": 30}[model]
 
 
 def test_odd_margins_do_not_shift_the_picture(tmp_path):

@@ -11,7 +11,7 @@ _LEAST_PILE = 40  # samples. Fewer may be hot pixels
 # The rest are shares of the stated range.
 _LOWEST = 0.55  # at which a sensor may saturate
 _PILE = 0.015  # width of a pile: each column of a sensor fills at its own level
-_SMOOTH = 0.002  # median step between a pile's neighbours. Shot noise near white is more than that on any sensor
+_SMOOTH = 0.002  # median step and spread in a pile. Shot noise makes larger steps, and uneven light a larger spread
 _VARIED = 0.1  # by which another colour changes across a pile, if the light went on rising
 
 
@@ -73,4 +73,5 @@ def _pile(plane: np.ndarray) -> tuple[float, np.ndarray]:
     if len(steps) < _LEAST_PILE // 2 or inside.sum() < 3 * below or np.median(steps) > _SMOOTH:
         return 1.0, inside
     middle = np.median(plane[inside])
-    return min(float(middle - 6 * np.median(np.abs(plane[inside] - middle))), 1.0), inside
+    spread = np.median(np.abs(plane[inside] - middle))
+    return (min(float(middle - 6 * spread), 1.0) if spread < _SMOOTH else 1.0), inside

@@ -3,8 +3,6 @@
 import contextlib
 import io
 import re
-import struct
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -12,16 +10,14 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-import numpy as np
 from PIL import Image, IptcImagePlugin, TiffTags
 from PIL.ExifTags import IFD, Base
-from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
+from PIL.TiffImagePlugin import IFDRational
 
 from rawsr_jax.io import xmp
+from rawsr_jax.io.directories import HEADER, Directory, read_directory, serialise
 from rawsr_jax.io.files import JPEG_SUFFIXES, sidecars
-
-Directory = dict[int, tuple[int, Any]]
-"""Tag to TIFF type and value."""
+from rawsr_jax.io.makers import lens_range, marks_adobe_rgb, with_lens_name
 
 _MAIN_TAGS = {Base.ImageDescription, Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright, Base.Rating,
               Base.XPTitle, Base.XPComment, Base.XPAuthor, Base.XPKeywords, Base.XPSubject}  # fmt: skip
@@ -32,8 +28,6 @@ _STALE = {Base.MakerNote, IFD.Interop, Base.CFAPattern, Base.SubjectLocation, 0x
           Base.FocalPlaneXResolution, Base.FocalPlaneYResolution, Base.FocalPlaneResolutionUnit,
           0xEA1C, 0xEA1D}  # fmt: skip
 _IPTC = {Base.Artist: 80, Base.Copyright: 116, Base.ImageDescription: 120}
-_NIKON_SPACE, _NIKON_LENS = 0x1E, 0x84
-_HEADER = b"II*\0\x08\0\0\0"
 
 
 @dataclass(frozen=True)
@@ -67,20 +61,11 @@ class Metadata:
         if not (self.main or children):
             return b""
         main = {**self.main, Base.Orientation: (TiffTags.SHORT, 1), **dict.fromkeys(children, (TiffTags.LONG, 0))}
-        start, tail = len(_HEADER + serialise(main, len(_HEADER))), b""
+        start, tail = len(HEADER + serialise(main, len(HEADER))), b""
         for tag, child in children.items():
             main[tag] = (TiffTags.LONG, start + len(tail))
             tail += serialise(child, start + len(tail))
-        return _HEADER + serialise(main, len(_HEADER)) + tail
-
-
-def serialise(directory: Directory, offset: int, *, big: bool = False) -> bytes:
-    """A little-endian TIFF or BigTIFF directory that is to lie at `offset`."""
-    ifd = ImageFileDirectory_v2(b"II+\0\x08\0\0\0" + bytes(8) if big else _HEADER, group=0)
-    for tag, (kind, value) in directory.items():
-        ifd.tagtype[tag] = kind
-        ifd[tag] = value
-    return ifd.tobytes(offset)
+        return HEADER + serialise(main, len(HEADER)) + tail
 
 
 def xmp_sidecar(path: Path) -> list[Path]:
@@ -93,9 +78,11 @@ def raw_metadata(path: Path, preview: object, facts: Mapping[str, Any]) -> Metad
     with path.open("rb") as file:
         head = file.read(2**20)
         if head[4:8] == b"ftyp":  # Canon's CR3 keeps each directory in a box of its own
-            main, exif, gps = (_load(io.BytesIO(head.partition(box)[2])) for box in (b"CMT1", b"CMT2", b"CMT4"))
+            main, exif, gps = (
+                read_directory(io.BytesIO(head.partition(box)[2])) for box in (b"CMT1", b"CMT2", b"CMT4")
+            )
             packet = re.search(rb"<x:xmpmeta.*?</x:xmpmeta>", head, re.DOTALL)
-            own = Metadata(main, _fresh(exif), gps, xmp.read_embedded(packet and packet[0]), _adobe_rgb(exif, {}))
+            own = Metadata(main, _fresh(exif), gps, xmp.read_embedded(packet and packet[0]), marks_adobe_rgb(exif, {}))
         else:
             own = _from_tiff(io.BytesIO(head.partition(b"\0TTW")[2][4:]) if head[:4] == b"\0MRM" else file)
     shown = Metadata()
@@ -105,7 +92,7 @@ def raw_metadata(path: Path, preview: object, facts: Mapping[str, Any]) -> Metad
     known = _from_facts(facts, head + path.read_bytes()[-(2**16) :] if head[6:14] == b"HEAPCCDR" else b"")
     return Metadata(
         {**known.main, **_only(shown.main, _MAIN_TAGS), **_only(own.main, _MAIN_TAGS | _RESOLUTION)},
-        _with_lens_name({**_fresh(known.exif), **shown.exif, **own.exif}),
+        with_lens_name({**_fresh(known.exif), **shown.exif, **own.exif}),
         own.gps or shown.gps,
         _properties(path, own.properties or shown.properties),
         own.adobe_rgb or shown.adobe_rgb,
@@ -161,67 +148,15 @@ def _from_image(data: bytes) -> Metadata:
 
 
 def _from_tiff(file: Any) -> Metadata:
-    main = _load(file)
-    exif, gps = (_load(file, main[tag][1], tag) if tag in main else {} for tag in (IFD.Exif, IFD.GPSInfo))
-    interop = _load(file, exif[IFD.Interop][1]) if IFD.Interop in exif else {}
+    main = read_directory(file)
+    exif, gps = (read_directory(file, main[tag][1], tag) if tag in main else {} for tag in (IFD.Exif, IFD.GPSInfo))
+    interop = read_directory(file, exif[IFD.Interop][1]) if IFD.Interop in exif else {}
     exif = {**{tag: entry for tag, entry in main.items() if tag in _EXPOSURE_TAGS}, **exif}  # TIFF/EP keeps them here
     properties = xmp.read_embedded(main.get(Base.XMLPacket, (0, None))[1])
-    exif = {**_lens_range(main, exif), **exif}
-    return Metadata(_only(main, _MAIN_TAGS | _RESOLUTION), _fresh(exif), gps, properties, _adobe_rgb(exif, interop))
-
-
-def _adobe_rgb(exif: Directory, interop: Directory) -> bool:
-    """EXIF has no value for it, so makers say "uncalibrated", or 2, or use their own note."""
-    if 1 in interop:
-        return interop[1][1] == b"R03"
-    return exif.get(Base.ColorSpace, (0, 1))[1] in (2, 0xFFFF) or _nikon_note(exif).get(_NIKON_SPACE, (0, 1))[1] == 2
-
-
-def _lens_range(main: Directory, exif: Directory) -> Directory:
-    """The lens's focal lengths and apertures, for files that keep them outside EXIF."""
-    kind, limits = main.get(Base.LensInfo) or _nikon_note(exif).get(_NIKON_LENS, (0, ()))
-    return {Base.LensSpecification: (kind, limits)} if kind == TiffTags.RATIONAL and np.size(limits) == 4 else {}
-
-
-def _with_lens_name(exif: Directory) -> Directory:
-    """A lens without a name is called by its range, as in "18-55mm f/3.5-5.6"."""
-    kind, limits = exif.get(Base.LensSpecification, (0, ()))
-    if Base.LensModel in exif or kind != TiffTags.RATIONAL or np.size(limits) != 4 or not float(limits[0]) > 0:
-        return exif
-    focal, aperture = (
-        "-".join(dict.fromkeys(f"{n:.4g}" for n in map(float, limits[i : i + 2]) if n > 0)) for i in (0, 2)
+    exif = {**lens_range(main, exif), **exif}
+    return Metadata(
+        _only(main, _MAIN_TAGS | _RESOLUTION), _fresh(exif), gps, properties, marks_adobe_rgb(exif, interop)
     )
-    return {**exif, Base.LensModel: (TiffTags.ASCII, f"{focal}mm f/{aperture}".removesuffix(" f/").encode())}
-
-
-def _nikon_note(exif: Directory) -> Directory:
-    note = exif.get(Base.MakerNote, (0, b""))[1]
-    return _load(io.BytesIO(note[10:])) if isinstance(note, bytes) and note.startswith(b"Nikon\0\2") else {}
-
-
-def _load(file: Any, offset: int | None = None, group: int = 0) -> Directory:
-    """One directory of a TIFF structure, the first by default. Empty if it is none, or is damaged."""
-    file.seek(0)
-    header = file.read(16)
-    magic = {b"II": b"II*\0", b"MM": b"MM\0*"}.get(header[:2])  # Olympus and Panasonic change the number
-    with contextlib.suppress(struct.error, OSError, ValueError, TypeError), warnings.catch_warnings(action="ignore"):
-        if magic:
-            ifd = ImageFileDirectory_v2(header if header[2:3] == b"+" else magic + header[4:8], group=group)
-            file.seek(ifd.next if offset is None else offset)
-            ifd.load(file)
-            # Pillow reads text as Latin-1 and writes it as ASCII. As bytes, a name in UTF-8 passes through whole.
-            found = {
-                tag: (ifd.tagtype[tag], v.encode("latin-1") if isinstance(v, str) else v) for tag, v in ifd.items()
-            }
-            return {tag: entry for tag, entry in found.items() if _can_be_written(tag, entry)}
-    return {}
-
-
-def _can_be_written(tag: int, entry: tuple[int, Any]) -> bool:
-    try:
-        return bool(serialise({tag: entry}, 0))
-    except Exception:  # Pillow fails in many ways on a value that does not suit its type
-        return False
 
 
 def _from_facts(facts: Mapping[str, Any], ciff: bytes) -> Metadata:

@@ -17,7 +17,8 @@ from PIL.ExifTags import IFD, Base
 
 from rawsr_jax.errors import InputError
 from rawsr_jax.io import xmp
-from rawsr_jax.io.metadata import Directory, Metadata, serialise
+from rawsr_jax.io.directories import Directory, serialise
+from rawsr_jax.io.metadata import Metadata
 from rawsr_jax.io.profiles import SRGB
 
 EXTENSIONS = {

@@ -34,6 +34,11 @@ def test_a_bright_plain_surface_is_not_taken_for_saturation(tmp_path):
     assert (read_raw(fx.write_dng(tmp_path / "a.dng", exposed(wall))).frame.shading == 1).all()
 
 
+def test_nor_is_a_white_wall_in_a_raw_that_is_balanced_and_denoised(tmp_path):
+    wall = np.where(Y < 120, 0.7 + 0.014 * X / 192, 0.2)[..., None] * np.ones(3)
+    assert (read_raw(fx.write_dng(tmp_path / "a.dng", wall, None, gains=np.ones(3))).frame.shading == 1).all()
+
+
 @pytest.mark.parametrize("model", ["fast", "bayes"])
 def test_a_dng_is_at_its_white_level_where_blown_and_keeps_its_scale_elsewhere(tmp_path, model):
     light = LAMP * (0.2, 0.2, 0.035)

@@ -62,7 +62,7 @@ def green_imbalance(mosaic: Array, noise: Array) -> Array:
     doubt = rough / 6 / (variance + (_CALM * level) ** 2) + difference**2 / (variance + (_MOST_IMBALANCE * level) ** 2)
     calm = jnp.where(jnp.maximum(upper, lower) < 1, 1 / (1 + doubt**4), 0)
     total, count = (_window_sum(plane) for plane in settle([calm * difference / level, calm]))
-    half = (total / (count + _LEAST_CALM)).clip(-_MOST_IMBALANCE, _MOST_IMBALANCE) / 2
+    half = (total * count / (count**2 + _LEAST_CALM**2)).clip(-_MOST_IMBALANCE, _MOST_IMBALANCE) / 2
     upper, lower = (jnp.where(green < 1, green, 0)[3:-3, 3:-3] for green in (upper, lower))
     return interleave_sites(settle([0 * half, half * upper, -half * lower, 0 * half]))
 

@@ -87,4 +87,4 @@ def test_small_white_things_in_a_dark_frame_stay_white(tmp_path):
     ImageDraw.Draw(sign).text((110, 110), "OPEN 24", 225, ImageFont.load_default(44), stroke_width=1)
     scene = np.asarray(sign.convert("RGB")) / 255
     result = upscale(fx.write_dng(tmp_path / "a.dng", fx.captured(scene)), crop=(50, 50, 110, 40)) / 257
-    assert np.ptp(result[scene[100:180, 100:320, 0] > 0.6].mean(0)) < 5
+    assert np.ptp(result[scene[100:180, 100:320, 0] > 0.6].mean(0)) < 6

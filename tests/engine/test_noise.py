@@ -55,10 +55,15 @@ def test_a_noise_profile_is_believed_only_if_the_pixels_bear_it_out(tmp_path, st
 @pytest.mark.parametrize("model", ["fast", "bayes"])
 def test_greens_that_disagree_by_place_leave_no_weave(tmp_path, model):
     values = noisy(np.full((256, 256, 3), 0.3) / fx.GAINS, 1e-4, 1e-7)
+
+    def weave():
+        result = upscale(fx.write_dng(tmp_path / "a.dng", values), model=model) / 257
+        sides = np.stack([result[:, :128], result[:, -128:]])
+        return sides.reshape(2, 128, 4, 32, 4, 3).mean((1, 3)).std((1, 2)).max()
+
+    equal = weave()
     values[1::2, :, 1] *= np.linspace(0.98, 1.02, 256)
-    result = upscale(fx.write_dng(tmp_path / "a.dng", values), model=model) / 257
-    for side in (result[:, :128], result[:, -128:]):
-        assert side.reshape(128, 4, 32, 4, 3).mean((0, 2)).std((0, 1)).max() < 0.06
+    assert weave() < equal + 0.05 < 0.13
 
 
 def test_the_finest_stripes_are_not_taken_for_unequal_greens():

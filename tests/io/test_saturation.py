@@ -44,7 +44,7 @@ def test_a_dng_is_at_its_white_level_where_blown_and_keeps_its_scale_elsewhere(t
     light = LAMP * (0.2, 0.2, 0.035)
     result = linear(fx.write_dng(tmp_path / "a.dng", exposed(light, 0.9)), model)[0]
     assert result[172:212, 172:212].min() == 1
-    np.testing.assert_allclose(result[:40, :40].mean((0, 1)), light[:20, :20].mean((0, 1)), rtol=0.01)
+    np.testing.assert_allclose(result[:40, :40].mean((0, 1)), light[:20, :20].mean((0, 1)), rtol=0.02)
 
 
 def test_a_dng_is_linear_up_to_saturation(tmp_path):

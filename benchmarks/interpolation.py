@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image
 
 from rawsr_jax import InputError, interpolate, ops
+from rawsr_jax.app.compare import write_sheet
 from rawsr_jax.io.images import read_image, to_integer
-from rawsr_jax.photo.compare import write_sheet
 
 Method = Callable[[np.ndarray], np.ndarray]
 

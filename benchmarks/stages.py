@@ -45,22 +45,21 @@ def upscale(path: str, model: str, output: str) -> None:
     `output`'s extension names the format.
     """
     with stage("import"):
-        from rawsr_jax import terminal
+        from rawsr_jax.app import terminal
 
         terminal.set_up_process()
+        from rawsr_jax.app.naming import format_of
+        from rawsr_jax.app.photograph import Photograph
         from rawsr_jax.frame import Box
         from rawsr_jax.io.dng import write_dng
         from rawsr_jax.io.dng_color import color_tags
         from rawsr_jax.io.files import whole_or_absent
         from rawsr_jax.io.raws import read_raw
         from rawsr_jax.io.writers import Canvas, write_image
-        from rawsr_jax.photo.naming import format_of
-        from rawsr_jax.photo.photograph import Photograph
-        from rawsr_jax.photo.upscaling import open_model
     with stage("read"):
         read_raw(Path(path))
     with stage("look and measure"):
-        photograph = Photograph(Path(path), open_model(model))
+        photograph = Photograph(Path(path), model)
     _found["look and measure"] -= _found["read"]
     format = format_of(Path(output)) or "tiff"
     finish = photograph.finish(photograph.space, "uint8" if format == "jpeg" else "uint16")
@@ -77,22 +76,19 @@ def upscale(path: str, model: str, output: str) -> None:
             write_dng(partial, canvas, [pixels], preview, tags, [])
         else:
             write_image(partial, format, canvas, [pixels])
-    _found["GFLOP"] = _convolution_flops(photograph.weights) * pixels.size / 12 / 1e9
+    _found["GFLOP"] = _convolution_flops(photograph.measured.weights) * pixels.size / 12 / 1e9
 
 
 def _convolution_flops(weights: Any) -> float:
     """For each raw pixel, halos apart."""
     import jax
 
-    from rawsr_jax import ops
-
-    if weights is None:
-        filters = jax.eval_shape(lambda: ops.sensor_filters(ops.sensor_sampling(((0, 1), (1, 2)), 3)))
-        return 2 * sum(part.size for part in filters) / 4
     from rawsr_jax.models.base import blank_shot
 
-    cost: Any = jax.jit(weights.model.apply).lower(weights.variables, blank_shot(256)).cost_analysis()
-    return cost["flops"] / 256**2
+    cost: Any = (
+        jax.jit(weights.model.apply).lower(weights.variables, blank_shot(240, weights.model.sampling)).cost_analysis()
+    )
+    return cost["flops"] / 240**2
 
 
 def untrained(name: str, output: str) -> None:
@@ -141,8 +137,8 @@ def train(name: str, steps: str) -> None:
     import jax
     import numpy as np
 
-    from rawsr_jax.allocator import keep_freed_memory
     from rawsr_jax.models import build_model
+    from rawsr_jax.runtime.allocator import keep_freed_memory
     from rawsr_jax.training import data, step
 
     keep_freed_memory(10**9)

@@ -13,9 +13,9 @@ import jax
 
 from configs import table1
 from rawsr_jax import ops
+from rawsr_jax.app.evaluation import evaluate
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import whole_or_absent
-from rawsr_jax.photo.evaluation import evaluate
 from rawsr_jax.training.dataset import CONFIGS, find_build, read_triples
 from rawsr_jax.training.loop import say, train_and_evaluate
 

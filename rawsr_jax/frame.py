@@ -1,12 +1,14 @@
-"""A sensor's image in memory: what `io` reads and `engine` enlarges."""
+"""A sensor's image in memory: what `io` reads and `pipeline` enlarges."""
 
+import functools
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Cell = tuple[tuple[int, ...], ...]
-RGGB: Cell = ((0, 1), (1, 2))
+from rawsr_jax.sampling import Cell, Sampling, mirrored, sensor_sampling, shifted_cell, standard_origin
+
+MAX_PIXELS = 250_000_000
 SHADING_NODES = 49  # along each side of the picture
 
 
@@ -17,6 +19,11 @@ class Box(NamedTuple):
     y: int
     width: int
     height: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """Its rows and columns."""
+        return np.s_[self.y : self.y + self.height, self.x : self.x + self.width]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +51,32 @@ class Frame:
     @property
     def period(self) -> tuple[int, int]:
         """Rows and columns after which the pattern repeats; 2 by 2 without one."""
-        return (len(self.cell), len(self.cell[0])) if self.cell else (2, 2)
+        return self.sampling.period
 
     @property
     def size(self) -> tuple[int, int]:
         """Height and width of the picture in square pixels."""
         return round(self.crop.height * self.stretch[0]), round(self.crop.width * self.stretch[1])
 
-    @property
-    def bayer_origin(self) -> tuple[int, int] | None:
-        """The row and column from which the mosaic reads RGGB, or None if it is not Bayer's."""
-        shifts = ((y, x) for y in (0, 1) for x in (0, 1))
-        return next(((y, x) for y, x in shifts if self.cell_at(y, x) == RGGB), None)
+    @functools.cached_property
+    def origin(self) -> tuple[int, int]:
+        """The row and column from which the pattern reads as `sampling` has it."""
+        return standard_origin(self.cell)
+
+    @functools.cached_property
+    def sampling(self) -> Sampling:
+        """The sensor. Every Bayer order gives the same, as does every shift of X-Trans."""
+        return sensor_sampling(self.cell_at(*self.origin), self.channels)
 
     @property
     def white(self) -> float:
         """The least white-balanced value at which a colour saturates anywhere, and at most 1."""
         return float(np.clip((self.shading * self.gains).min(), 0.5, 1))
+
+    @property
+    def top(self) -> float:
+        """The same, and at least 1."""
+        return max(float((self.shading * self.gains).min()), 1)
 
     @property
     def headroom(self) -> float:
@@ -69,15 +85,11 @@ class Frame:
 
     def shading_at(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """(len(y), len(x), 1 or C) `shading` at fractions of the picture."""
-        nodes = np.arange(SHADING_NODES)
-        down, across = (
-            np.maximum(1 - np.abs(at.clip(0, 1)[:, None] * nodes[-1] - nodes), 0).astype("f4") for at in (y, x)
-        )
-        return np.einsum("yi,ijc,xj->yxc", down, self.shading, across, optimize=True)
+        return np.stack([between_nodes(plane, y, x) for plane in np.moveaxis(self.shading, -1, 0)], -1).astype("f4")
 
     def cell_at(self, top: int, left: int) -> Cell | None:
         """The pattern as it reads from that pixel."""
-        return self.cell and tuple(map(tuple, np.roll(self.cell, (-top, -left), (0, 1)).tolist()))
+        return self.cell and shifted_cell(self.cell, top, left)
 
     def place(self, y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Positions in `counts`, as distances from the picture's centre in half-diagonals."""
@@ -102,15 +114,17 @@ def mirrored_window(image: np.ndarray, box: Box, period: tuple[int, int]) -> np.
     if values.shape[:2] == (box.height, box.width):
         return values
     rows, columns = (
-        _mirrored(box.y, box.height, len(image), period[0]),
-        _mirrored(box.x, box.width, image.shape[1], period[1]),
+        mirrored(box.y, box.height, len(image), period[0]),
+        mirrored(box.x, box.width, image.shape[1], period[1]),
     )
     return image[rows, columns.min() : columns.max() + 1][:, columns - columns.min()]
 
 
-def _mirrored(start: int, length: int, limit: int, period: int) -> np.ndarray:
-    """Indices reflected into 0..limit, each moved to the nearest one with its own place in the pattern."""
-    wanted = np.arange(start, start + length)
-    folded = limit - 1 - np.abs(wanted % (2 * limit - 2) - (limit - 1))
-    moved = folded + (wanted - folded + period // 2) % period - period // 2
-    return moved + period * (moved < 0) - period * (moved >= limit)
+def between_nodes(nodes: Any, y: Any, x: Any) -> Any:
+    """(M, N) NumPy or JAX values that span a picture, at (len(y), len(x)) fractions of it. Bilinear."""
+    down, across = (
+        (1 - abs(at.clip(0, 1)[:, None] * (count - 1) - np.arange(count))).clip(0)
+        for at, count in zip((y, x), nodes.shape)
+    )
+    exact = {} if isinstance(down, np.ndarray) else {"precision": "highest"}
+    return down.dot(nodes, **exact).dot(across.T, **exact)

@@ -8,8 +8,8 @@ import jax
 from absl import app, flags, logging
 from ml_collections import ConfigDict, config_flags
 
-from rawsr_jax.allocator import keep_freed_memory
 from rawsr_jax.errors import InputError, MissingDataset
+from rawsr_jax.runtime.allocator import keep_freed_memory
 from rawsr_jax.training.config import trial_config
 from rawsr_jax.training.loop import say, train_and_evaluate
 

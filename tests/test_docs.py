@@ -7,7 +7,8 @@ import fixtures as fx
 import pytest
 from typer.testing import CliRunner
 
-from rawsr_jax import cli, ops
+from rawsr_jax import ops
+from rawsr_jax.app import cli
 from rawsr_jax.models import registry
 
 

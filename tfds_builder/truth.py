@@ -8,15 +8,18 @@ import jax
 import numpy as np
 
 from rawsr_jax import ops
-from rawsr_jax.engine import look, measure, patches
-from rawsr_jax.engine.overview import render_overview, shaded
-from rawsr_jax.engine.pairs import pair_up
-from rawsr_jax.engine.registration import align
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import RAW_SUFFIXES
 from rawsr_jax.io.images import read_image, to_integer
 from rawsr_jax.io.metadata import image_metadata, raw_metadata
 from rawsr_jax.io.raws import read_raw
+from rawsr_jax.look.fit import fit_look
+from rawsr_jax.look.pairs import pair_up
+from rawsr_jax.look.registration import align
+from rawsr_jax.measure.measurements import edge_abruptness, measure_lift, measure_noise
+from rawsr_jax.measure.overview import render_overview, shaded
+from rawsr_jax.measure.patches import even_patches
+from rawsr_jax.sampling import BAYER
 
 _MAKE, _UNIQUE_MODEL = 271, 50708
 _STEP = 512  # images are padded to multiples of this, so that few sizes need compiling
@@ -29,7 +32,7 @@ class Truth(NamedTuple):
     camera: ops.Camera
     make: str
     noise: float | None = None  # standard deviation over signal at 18% of white, in the binned image's red and blue
-    sharpness: float | None = None  # `measure.edge_abruptness` of the binned image
+    sharpness: float | None = None  # `edge_abruptness` of the binned image
 
 
 def load_truth(path: Path, seed: int) -> Truth:
@@ -39,22 +42,22 @@ def load_truth(path: Path, seed: int) -> Truth:
         linear = ops.srgb_to_linear(srgb) @ (np.linalg.inv(camera.matrix).T / camera.gains)
         return Truth(linear.clip(0, 1).astype(np.float32), camera, image_metadata(path).text(_MAKE))
     raw = read_raw(path)
-    frame, origin, crop = raw.frame, raw.frame.bayer_origin, raw.frame.crop
-    if origin is None or frame.stretch != (1, 1):
+    frame, origin, crop = raw.frame, raw.frame.origin, raw.frame.crop
+    if frame.sampling != BAYER or frame.stretch != (1, 1):
         raise InputError("its sensor is not a Bayer mosaic of square pixels")
     top, left = crop.y + (origin[0] - crop.y) % 2, crop.x + (origin[1] - crop.x) % 2
     height, width = (crop.y + crop.height - top) // 2, (crop.x + crop.width - left) // 2
     mosaic = frame.window(top, left, *(-(-2 * n // _STEP) * _STEP for n in (height, width)))[..., 0]
     linear = shaded(frame, np.asarray(_bin_mosaic(mosaic))[:height, :width]).clip(0, 1)
 
-    noise = measure.measure_noise(frame, patches.even_patches(frame).values)
+    noise = measure_noise(frame, even_patches(frame).values)
     make = raw_metadata(path, raw.stored.preview, raw.stored.facts).text(_MAKE)
     make = make or (str(raw.stored.tags[_UNIQUE_MODEL].value) if _UNIQUE_MODEL in raw.stored.tags else "")
     camera = ops.Camera(frame.matrix.astype(np.float32), frame.gains.astype(np.float32))
     # Noise is judged as if the picture were exposed to the right, since a dark raw has less signal to stand on.
-    level = 0.18 / measure.measure_exposure(linear[::4, ::4], frame.gains)
+    level = 0.18 / measure_lift(linear[::4, ::4], frame.gains)
     relative = float(np.sqrt(noise[0] * level + noise[1]) / level)
-    return Truth(linear, camera, make, relative, measure.edge_abruptness(linear[None, ..., 1], 1))
+    return Truth(linear, camera, make, relative, edge_abruptness(linear[None, ..., 1], 1))
 
 
 def load_target(path: Path, truth: Truth) -> tuple[Truth, np.ndarray, ops.Look]:
@@ -64,7 +67,7 @@ def load_target(path: Path, truth: Truth) -> tuple[Truth, np.ndarray, ops.Look]:
     small = cv2.resize(truth.linear, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     found = align(render_overview(small, camera.gains, camera.matrix), edit)
     pairs = pair_up(small, small, found)
-    fitted, _ = look.fit_look(render_overview(pairs.sensor, camera.gains, camera.matrix), pairs)
+    fitted, _ = fit_look(render_overview(pairs.sensor, camera.gains, camera.matrix), pairs)
 
     scale = found.scale((height, width))
     if scale < 0.95:

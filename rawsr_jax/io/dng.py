@@ -9,6 +9,7 @@ import numpy as np
 import tifffile
 from PIL.ExifTags import Base
 
+from rawsr_jax.distortion import Distortion
 from rawsr_jax.frame import Box
 from rawsr_jax.io import dng_color, opcodes
 from rawsr_jax.io.dng_color import Tag
@@ -29,24 +30,45 @@ def sample_type(raw: Raw) -> str:
 def size_notes(canvas: Canvas) -> list[str]:
     """A warning if editors that are built on LibRaw will not open the result."""
     too_large = canvas.nbytes > BIG_TIFF_BYTES or canvas.shape[0] * canvas.shape[1] > _LIBRAW_PIXELS
-    return ["too large for editors that use LibRaw; --crop makes it smaller"] if too_large else []
+    return ["too large for editors that use LibRaw; --scale or --crop makes it smaller"] if too_large else []
 
 
-def lens_opcodes(raw: Raw, region: Box) -> tuple[list[opcodes.Opcode], list[str]]:
-    """The source's lens corrections, moved to `region` of its picture; and a note on any that are lost."""
+def stated_distortion(raw: Raw) -> Distortion | None:
+    """The source's own correction of green, if it has one that bends."""
+    size = raw.frame.size
+    warps = (op for op in _moved(raw, Box(0, 0, size[1], size[0])) if op and op.kind == opcodes.WARP_RECTILINEAR)
+    lenses = (opcodes.warp_to_distortion(op, size) for op in warps)
+    return next((lens for lens in lenses if lens.bends()), None)
+
+
+def lens_opcodes(raw: Raw, region: Box, found: Distortion | None) -> tuple[list[opcodes.Opcode], list[str]]:
+    """The source's lens corrections, moved to `region` of its picture; and notes on what became of them.
+
+    A distortion that was `found` in the reference stands in for the source's warps, unless one of those bends.
+    """
+    pairs, notes = list(zip(raw.unapplied, _moved(raw, region))), []
+    if found and not any(op.kind == opcodes.WARP_FISHEYE for op in raw.unapplied):
+        warp = opcodes.distortion_to_warp(found)
+        pairs = [pair for pair in pairs if pair[0].kind != warp.kind]
+        pairs.append((warp, opcodes.move_opcode(warp, found.size, 1, region)))
+    elif not raw.stored.tags:
+        notes.append("any lens corrections in the maker's own data are not kept")
+    kept, lost = [new for _, new in pairs if new], sorted({op.kind for op, new in pairs if new is None})
+    if any(op.kind == opcodes.WARP_RECTILINEAR for op in kept) and (found or stated_distortion(raw)):
+        notes.append("an opcode tells editors to straighten it")
+    return kept, notes + [f"DNG opcodes {', '.join(map(str, lost))} could not be kept"] * bool(lost)
+
+
+def _moved(raw: Raw, region: Box) -> list[opcodes.Opcode | None]:
     frame = raw.frame
     stored = frame.counts.shape[1::-1] if raw.stored.orientation > 4 else frame.counts.shape[:2]
     region = region._replace(x=region.x + frame.crop.x, y=region.y + frame.crop.y)
-    movable = frame.stretch == (1, 1)
-    moved = [
-        opcodes.move_opcode(op, (stored[0], stored[1]), raw.stored.orientation, region) if movable else None
+    return [
+        opcodes.move_opcode(op, (stored[0], stored[1]), raw.stored.orientation, region)
+        if frame.stretch == (1, 1)
+        else None
         for op in raw.unapplied
     ]
-    lost = sorted({op.kind for op, new in zip(raw.unapplied, moved) if new is None})
-    notes = [f"DNG opcodes {', '.join(map(str, lost))} could not be kept"] if lost else []
-    if not raw.stored.tags:
-        notes.append("any lens corrections in the maker's own data are not kept")
-    return [op for op in moved if op], notes
 
 
 def write_dng(
@@ -75,13 +97,13 @@ def write_dng(
         data: Any
         layout: dict[str, Any] = {"tile": (_TILE, _TILE)}
         if floating:  # editors read floats only as deflated tiles
-            data = _tiles(in_strips(bands, _TILE, writer))
+            data = _tiles(in_strips(bands, _TILE, writer.filehandle))
             layout |= {"compression": "adobe_deflate", "compressionargs": {"level": 1}, "predictor": 3}
         elif canvas.compress:
-            data = map(_lossless_jpeg, _tiles(in_strips(bands, _TILE, writer)))
+            data = map(_lossless_jpeg, _tiles(in_strips(bands, _TILE, writer.filehandle)))
             layout |= {"compression": "jpeg", "compressionargs": {"lossless": True}, "bitspersample": 16}
         else:
-            data = (strip.tobytes() for strip in in_strips(bands, STRIP_ROWS, writer))
+            data = (strip.tobytes() for strip in in_strips(bands, STRIP_ROWS, writer.filehandle))
             layout = {"rowsperstrip": STRIP_ROWS}
         writer.write(
             data,

@@ -34,11 +34,17 @@ _COLOR = set(map(code, (  # noqa: SIM905
 # Linear values before and after the tone curve that Adobe's programs apply when a profile has none.
 _ADOBE_CURVE = ((0, 0.02, 0.05, 0.1, 0.18, 0.3, 0.5, 1), (0, 0.021, 0.077, 0.195, 0.388, 0.597, 0.805, 1))
 _STOPS = (-0.5, 2.5)  # the range of makers' own biases
+_MOST_STOPS = 16  # beyond any HDR merge's
 
 
-def baseline_exposure(raw: Raw, neutral: float, shown: float | None = None) -> float:
+def stated_exposure(raw: Raw) -> float:
+    """The stops by which a DNG asks to be brightened; 0 for any other raw."""
+    return float(np.nan_to_num(numbers(raw.stored.tags, "BaselineExposure", 0)[0]).clip(-_MOST_STOPS, _MOST_STOPS))
+
+
+def baseline_exposure(raw: Raw, neutral: float = 0, shown: float = 0) -> float:
     """A DNG's own, else what takes the `neutral` rendering's median to the reference's, both in linear light."""
-    stops = numbers(raw.stored.tags, "BaselineExposure", 0)[0]
+    stops = stated_exposure(raw)
     if not raw.stored.tags and shown and neutral > 0:
         stops = np.clip(np.log2(np.interp(shown, *_ADOBE_CURVE[::-1]) / neutral), *_STOPS)
     return float(stops + np.log2(raw.frame.headroom) * (raw.frame.channels == 3))

@@ -7,11 +7,12 @@ import numpy as np
 import tifffile
 
 from rawsr_jax.errors import InputError
-from rawsr_jax.frame import Box, Cell
+from rawsr_jax.frame import Box
 from rawsr_jax.io import dng_tags, opcodes
 from rawsr_jax.io.dng_tags import Tags, numbers
 from rawsr_jax.io.images import check_size
-from rawsr_jax.io.stored import Stored, repeating_cell
+from rawsr_jax.io.stored import Stored
+from rawsr_jax.sampling import Cell, repeating_cell
 
 _RAW_PHOTOMETRICS = (tifffile.PHOTOMETRIC.CFA, tifffile.PHOTOMETRIC.LINEAR_RAW)
 _PREVIEW_PHOTOMETRICS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)

@@ -10,10 +10,10 @@ import tifffile
 from PIL import ExifTags, Image
 
 from rawsr_jax.errors import InputError
+from rawsr_jax.frame import MAX_PIXELS
 from rawsr_jax.io import png_color, profiles
 from rawsr_jax.io.profiles import ColorSpace
 
-MAX_PIXELS = 250_000_000
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ADOBE_INTEROP_INDEX = "R03"
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)  # Pillow's is 89 MP

@@ -9,11 +9,12 @@ import numpy as np
 import rawpy
 
 from rawsr_jax.errors import InputError
-from rawsr_jax.frame import Box, Cell
+from rawsr_jax.frame import Box
 from rawsr_jax.io.files import IMAGE_SUFFIXES
 from rawsr_jax.io.images import check_size
 from rawsr_jax.io.profiles import SRGB
-from rawsr_jax.io.stored import Stored, repeating_cell
+from rawsr_jax.io.stored import Stored
+from rawsr_jax.sampling import Cell, repeating_cell
 
 _FLIP_TO_ORIENTATION = (1, 2, 4, 3, 5, 8, 6, 7)
 _LINEAR: dict[str, Any] = {"output_color": rawpy.ColorSpace.raw, "gamma": (1, 1), "output_bps": 16, "user_flip": 0}
@@ -27,7 +28,7 @@ def read_with_libraw(path: Path) -> Stored:
         with rawpy.RawPy() as raw:
             raw.open_buffer(io.BytesIO(data))
             check_size(raw.sizes.height, raw.sizes.width)
-            preview = _preview(data)
+            preview = read_preview(data)[0]
             raw.unpack()
             return _read(raw, preview, phase_one=b"IIII" in data[:32] or b"MMMM" in data[:32])
     except rawpy.LibRawError as error:
@@ -119,13 +120,13 @@ def _maker_crop(sizes: Any) -> Box:
     return Box(x, min(max(sizes.crop_top_margin - sizes.top_margin, 0), sizes.height - height), width, height)
 
 
-def _preview(data: bytes) -> bytes | np.ndarray | None:
-    """On a handle of its own, since LibRaw gives up on a whole file after a damaged preview."""
+def read_preview(data: bytes) -> tuple[bytes | np.ndarray | None, int]:
+    """A raw's JPEG or bitmap, and its orientation. It has its own handle: LibRaw gives up after a damaged preview."""
     with contextlib.suppress(rawpy.LibRawError, NotImplementedError), rawpy.RawPy() as raw:
         raw.open_buffer(io.BytesIO(data))
-        thumbnail = raw.extract_thumb().data
-        return thumbnail if isinstance(thumbnail, bytes) else thumbnail.copy()
-    return None
+        orientation, thumbnail = _FLIP_TO_ORIENTATION[raw.sizes.flip & 7], raw.extract_thumb().data
+        return thumbnail if isinstance(thumbnail, bytes) else thumbnail.copy(), orientation
+    return None, 1
 
 
 def _likely_cause(path: Path, error: Exception) -> str:

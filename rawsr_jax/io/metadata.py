@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,10 @@ class Metadata:
         """A main tag's text, or nothing."""
         value = self.main.get(tag, (0, b""))[1]
         return value.decode(errors="replace").strip("\0 ") if isinstance(value, bytes) else ""
+
+    def with_dpi(self, dpi: float | None) -> "Metadata":
+        """With that print resolution, unless it is None."""
+        return self if dpi is None else replace(self, main={**self.main, **_resolution(dpi, dpi)})
 
     def subdirectories(self, height: int, width: int, srgb: bool) -> dict[int, Directory]:
         """The EXIF and GPS directories that are not empty, for a result of that size."""
@@ -136,15 +140,19 @@ def _from_image(data: bytes) -> Metadata:
     with Image.open(io.BytesIO(data)) as image:
         image.getexif()  # a PNG may keep it after the pixels
         found, info = _from_tiff(io.BytesIO(image.info.get("exif", b"").removeprefix(b"Exif\0\0"))), image.info
-    stated = {
-        Base.XResolution: (TiffTags.RATIONAL, IFDRational(round(info["dpi"][0]))),
-        Base.YResolution: (TiffTags.RATIONAL, IFDRational(round(info["dpi"][1]))),
-        Base.ResolutionUnit: (TiffTags.SHORT, 2),
-    } if min(info.get("dpi", (0,))) >= 1 else {}  # fmt: skip
+    stated = _resolution(*info["dpi"]) if min(info.get("dpi", (0,))) >= 1 else {}
     named = {Base.Artist: "Author", Base.Copyright: "Copyright", Base.ImageDescription: "Description"}  # PNG's text
     stated |= {tag: (TiffTags.ASCII, info[key].encode()) for tag, key in named.items() if key in info}
     main = {**{int(tag): entry for tag, entry in stated.items()}, **found.main}
     return Metadata(main, found.exif, found.gps, xmp.read_embedded(info.get("xmp")), found.adobe_rgb)
+
+
+def _resolution(across: float, down: float) -> Directory:
+    return {
+        int(Base.XResolution): (TiffTags.RATIONAL, IFDRational(round(across))),
+        int(Base.YResolution): (TiffTags.RATIONAL, IFDRational(round(down))),
+        int(Base.ResolutionUnit): (TiffTags.SHORT, 2),
+    }
 
 
 def _from_tiff(file: Any) -> Metadata:

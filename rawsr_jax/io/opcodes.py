@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rawsr_jax.distortion import Distortion
 from rawsr_jax.errors import InputError
-from rawsr_jax.frame import Box, Cell
+from rawsr_jax.frame import Box, between_nodes
 from rawsr_jax.io.images import upright
+from rawsr_jax.sampling import Cell
 
 WARP_RECTILINEAR, WARP_FISHEYE, VIGNETTE, MAP_TABLE, MAP_POLYNOMIAL, GAIN_MAP = 1, 2, 3, 7, 8, 9
 _BAD_PIXELS = (4, 5)  # these are found and filled in whether or not they are listed
@@ -73,7 +75,7 @@ def shading(
         with np.errstate(all="raise", under="ignore"):
             for op in applied:
                 gains *= _vignette(op, y, x, shape) if op.kind == VIGNETTE else _gain_map(op, y, x, shape, colors)
-        plausible = _GAINS[0] <= gains.min() and gains.max() <= _GAINS[1]
+        plausible = bool(_GAINS[0] <= gains.min() and gains.max() <= _GAINS[1])
     except (struct.error, ValueError, IndexError, ArithmeticError):
         plausible = False
     if not plausible:
@@ -86,14 +88,13 @@ def _gain_map(op: Opcode, y: np.ndarray, x: np.ndarray, shape: tuple[int, ...], 
     top, left, bottom, right, plane, planes, down, across, *points = struct.unpack_from(">10I", op.data)
     *spacing, origin_y, origin_x, maps = struct.unpack_from(">4dI", op.data, 40)
     table = np.frombuffer(op.data, ">f4", points[0] * points[1] * maps, 76).reshape(*points, maps)
-    shares, covered = [], []
+    places, covered = [], []
     for axis, (at, origin, start, stop) in enumerate(((y, origin_y, top, bottom), (x, origin_x, left, right))):
-        position = np.clip((at - origin) / (spacing[axis] or 1), 0, table.shape[axis] - 1)
-        shares.append(np.maximum(1 - np.abs(position[:, None] - np.arange(table.shape[axis])), 0))
+        places.append((at - origin) / (spacing[axis] * (points[axis] - 1) or 1))
         covered.append(
             np.abs(np.clip(at * shape[axis], start, stop or np.inf) - at * shape[axis]) <= colors.shape[axis]
         )
-    values = np.where(np.outer(*covered), np.einsum("yi,ijm,xj->myx", shares[0], table, shares[1], optimize=True), 1)
+    values = np.where(np.outer(*covered), [between_nodes(table[..., n], *places) for n in range(maps)], 1)
     gains = np.ones((*colors.shape, len(y), len(x)))
     for (row, column, sample), color in np.ndenumerate(colors):
         number = (color if op.stage == 3 else sample) - plane  # once demosaiced, a plane is a colour
@@ -144,3 +145,15 @@ def move_opcode(opcode: Opcode, shape: tuple[int, int], orientation: int, region
     if not np.all((new_centre >= 0) & (new_centre <= new_size)):
         return None
     return opcode._replace(data=opcode.data[:head] + np.append(terms, new_centre / new_size).astype(">f8").tobytes())
+
+
+def warp_to_distortion(opcode: Opcode, size: tuple[int, int]) -> Distortion:
+    """The first plane of a rectilinear warp that `move_opcode` has moved to a picture of `size`."""
+    numbers = np.frombuffer(opcode.data, ">f8", offset=4).astype(float)
+    return Distortion(size, numbers[:4], (numbers[4], numbers[5]), (numbers[-1], numbers[-2]))
+
+
+def distortion_to_warp(distortion: Distortion) -> Opcode:
+    """The inverse of `warp_to_distortion`."""
+    data = struct.pack(">I8d", 1, *distortion.radial, *distortion.tangential, *distortion.centre[::-1])
+    return Opcode(3, WARP_RECTILINEAR, 0x01030000, 0, data)

@@ -7,16 +7,19 @@ import numpy as np
 
 from rawsr_jax.errors import InputError
 from rawsr_jax.frame import SHADING_NODES, Box, Frame
-from rawsr_jax.io import levels, opcodes
+from rawsr_jax.io import opcodes
 from rawsr_jax.io.dng_reader import read_dng
 from rawsr_jax.io.files import IMAGE_SUFFIXES
 from rawsr_jax.io.images import upright
 from rawsr_jax.io.libraw import read_with_libraw
 from rawsr_jax.io.profiles import SRGB
-from rawsr_jax.io.stored import Stored, as_cell, rendering_matrix
+from rawsr_jax.io.stored import Stored, rendering_matrix
+from rawsr_jax.measure.saturation import clipping_levels
+from rawsr_jax.sampling import as_cell
 
 # How much of each sRGB primary the filters of a usual camera pass, once balanced. It stands in for an unknown one.
 _USUAL_FILTERS = np.array([[0.63, 0.32, 0.05], [0.10, 0.68, 0.22], [0.03, 0.30, 0.67]])
+_ZERO_ROWS = 0.25  # of a stripped file
 _ASPECT_CROP = 0.05  # share of a side that a maker's crop must cut to be the photographer's choice, and not a margin
 
 
@@ -40,7 +43,7 @@ def read_raw(path: Path, *, uncropped: bool = False) -> Raw:
         raise InputError("the file is empty")
     stored = read_dng(path) or read_with_libraw(path)
     counts, orientation, channels = stored.counts, stored.orientation, len(stored.span)
-    levels.check_plausible(counts, stored.black, stored.span)
+    _check_plausible(counts, stored.black, stored.span)
     crop = _without_aspect(stored.crop, *counts.shape[:2]) if uncropped and not stored.tags else stored.crop
 
     usual = (_USUAL_FILTERS @ np.linalg.inv(SRGB.to_xyz))[[0, 1, 2, 1][:channels]]
@@ -51,7 +54,7 @@ def read_raw(path: Path, *, uncropped: bool = False) -> Raw:
     matrix, daylight = rendering_matrix(colors)
     gains = daylight if stored.as_shot is None else stored.as_shot
 
-    full = levels.clipping_levels(counts, stored.cell, stored.black, stored.span)
+    full = clipping_levels(counts, stored.cell, stored.black, stored.span)
     nodes = np.linspace(0, 1, SHADING_NODES)
     y, x = (crop.y + nodes * crop.height) / counts.shape[0], (crop.x + nodes * crop.width) / counts.shape[1]
     shading, unapplied = opcodes.shading(stored.opcodes, y, x, counts.shape[:2], stored.cell, channels)
@@ -85,6 +88,14 @@ def upright_box(box: Box, shape: tuple[int, ...], orientation: int) -> Box:
         x, y, width, height, rows, columns = y, x, height, width, columns, rows
     x = columns - x - width if orientation in (2, 3, 6, 7) else x
     return Box(x, rows - y - height if orientation in (3, 4, 7, 8) else y, width, height)
+
+
+def _check_plausible(counts: np.ndarray, black: np.ndarray, span: np.ndarray) -> None:
+    """Some stripped files unpack without complaint, to zeros or to random bits."""
+    rows = counts[:: max(len(counts) // 128, 1), :, 0].astype(float)
+    random = min(np.median(np.abs(rows[:, n:] - rows[:, :-n])) for n in (2, 12)) > 0.25 * (span.max() + black.max())
+    if not span.min() > 0 or random or np.mean(~rows.any(1)) > (_ZERO_ROWS if black.min() > 0 else 0.99):
+        raise InputError("it holds no picture: its image data has been stripped or is damaged")
 
 
 def _without_aspect(crop: Box, height: int, width: int) -> Box:

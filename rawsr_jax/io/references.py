@@ -53,18 +53,22 @@ def automatic_references(path: Path, raw: Raw, adobe: bool, passed_over: list[st
     ):
         return
     try:
-        picture = read_image(stored, _SIZE // 2) if isinstance(stored, bytes) else _bitmap(stored)
+        picture = preview_picture(stored, raw.stored.orientation, _SIZE // 2)
     except InputError as error:
         passed_over.append(f"passed over the embedded preview: {error}")
         return
-    pixels = picture.pixels if picture.turned else upright(picture.pixels, raw.stored.orientation)
     adobe = numbers(raw.stored.tags, "PreviewColorSpace", _ADOBE_PREVIEW * adobe)[0] == _ADOBE_PREVIEW
     icc = picture.icc or (COLOR_SPACES["adobe"].icc if adobe and picture.mode == "rgb" else None)
-    yield _reduced(Picture(pixels, picture.mode, picture.alpha, icc), "the embedded preview")
+    yield _reduced(replace(picture, icc=icc), "the embedded preview")
 
 
-def _bitmap(pixels: np.ndarray) -> Picture:
-    return Picture(np.atleast_3d(pixels), "rgb" if pixels.shape[2:] == (3,) else "gray")
+def preview_picture(stored: bytes | np.ndarray, orientation: int, least: int) -> Picture:
+    """A raw's JPEG or bitmap, upright. A JPEG may be decoded at a reduced size of `least` pixels a side."""
+    if isinstance(stored, bytes):
+        picture = read_image(stored, least)
+    else:
+        picture = Picture(np.atleast_3d(stored), "rgb" if stored.shape[2:] == (3,) else "gray")
+    return picture if picture.turned else replace(picture, pixels=upright(picture.pixels, orientation))
 
 
 def _reduced(picture: Picture, name: str) -> Reference:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from rawsr_jax.frame import Box, Cell
+from rawsr_jax.frame import Box
 from rawsr_jax.io.opcodes import Opcode
 from rawsr_jax.io.profiles import SRGB
-
-_LONGEST_PERIOD = 8
+from rawsr_jax.sampling import Cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +30,6 @@ class Stored:
     tags: dict[int, tifffile.TiffTag] = field(default_factory=dict)  # of a DNG
     opcodes: tuple[Opcode, ...] = ()  # that are still to be applied
     noise: tuple[float, float] | None = None  # shot and read variance, in units of the span
-
-
-def repeating_cell(colors: np.ndarray) -> Cell | None:
-    """The smallest pattern of even sides that tiles an array of colour indices; None if it is over 8 a side."""
-    lengths = range(2, _LONGEST_PERIOD + 1, 2)
-    rows, columns = (next((n for n in lengths if (c[n:] == c[:-n]).all()), None) for c in (colors, colors.T))
-    return as_cell(colors[:rows, :columns]) if rows and columns else None
-
-
-def as_cell(colors: np.ndarray) -> Cell:
-    """An array of colour indices as tuples."""
-    return tuple(map(tuple, colors.tolist()))
 
 
 def rendering_matrix(xyz_to_camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
-"""Writing results as TIFF, JPEG, PNG and WebP. TIFF and PNG are streamed; the others are encoded whole."""
+"""Writing results as TIFF, JPEG, PNG and WebP. All but WebP are streamed."""
 
 import contextlib
+import io
 import os
 import struct
 import zlib
@@ -31,7 +32,8 @@ EXTENSIONS = {
 LONGEST_SIDE = {"jpeg": 65_500, "webp": 16_383, "png": 1_000_000}
 BIG_TIFF_BYTES = 2**32 - 2**28  # leaves room for data that compression makes larger
 STRIP_ROWS = 64
-_JPEG_SEGMENT = 65_000
+_JPEG_SEGMENT, _JPEG_QUALITY = 65_000, 95
+_START_OF_FRAME, _START_OF_SCAN, _RESTART = 0xC0, 0xDA, 0xD0  # JPEG's markers
 _PNG_FILTER_UP = 2
 
 
@@ -49,6 +51,7 @@ class Canvas:
     premultiplied: bool = False
     compress: bool = False
     color_chunks: dict[bytes, bytes] = field(default_factory=dict)  # for a PNG
+    quality: int | None = None  # of a JPEG
 
     @property
     def nbytes(self) -> int:
@@ -78,21 +81,7 @@ def check_fits(canvas: Canvas, format: str) -> None:
 
 def write_image(path: Path, format: str, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
     """Write (rows, W, C) bands, given from top to bottom."""
-    if format == "tiff":
-        _write_tiff(path, canvas, bands)
-    elif format == "png":
-        _write_png(path, canvas, bands)
-    else:
-        mode = {"gray": "L", "rgb": "RGB", "cmyk": "CMYK"}[canvas.mode] + "A" * canvas.alpha
-        image, row = Image.new(mode, canvas.shape[1::-1]), 0
-        for band in bands:
-            image.paste(Image.frombytes(mode, band.shape[1::-1], band.tobytes()), (0, row))
-            row += len(band)
-        options: dict[str, Any] = (
-            {"quality": 95, "subsampling": 0} if format == "jpeg" else {"lossless": True, "method": 1}
-        )
-        exif = canvas.exif and b"Exif\0\0" + canvas.exif
-        image.save(path, format, icc_profile=canvas.icc, exif=exif, xmp=canvas.packet, **options, **_density(canvas))
+    {"tiff": _write_tiff, "png": _write_png, "jpeg": _write_jpeg, "webp": _write_webp}[format](path, canvas, bands)
 
 
 @contextlib.contextmanager
@@ -131,7 +120,7 @@ def tiff_writer(path: Path, canvas: Canvas) -> Iterator[tuple[tifffile.TiffWrite
             file.write(struct.pack("<HHQQ" if big else "<HHII", tag, 18 if big else TiffTags.LONG, 1, offset))
 
 
-def in_strips(bands: Iterable[np.ndarray], rows: int, writer: tifffile.TiffWriter) -> Iterator[np.ndarray]:
+def in_strips(bands: Iterable[np.ndarray], rows: int, file: Any) -> Iterator[np.ndarray]:
     """The same pixels, `rows` at a time. The file is flushed after each band, while the next is being computed."""
     rest = None
     for band in bands:
@@ -144,7 +133,7 @@ def in_strips(bands: Iterable[np.ndarray], rows: int, writer: tifffile.TiffWrite
         whole = len(band) // rows * rows
         yield from (band[i : i + rows] for i in range(0, whole, rows))
         rest = band[whole:].copy()
-        os.fsync(writer.filehandle.fileno())
+        os.fsync(file.fileno())
     if rest is not None and len(rest):
         yield rest
 
@@ -159,7 +148,7 @@ def _write_tiff(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None
     samples = canvas.shape[2]
     with tiff_writer(path, canvas) as (writer, options):
         writer.write(
-            map(encode, in_strips(bands, STRIP_ROWS, writer)),
+            map(encode, in_strips(bands, STRIP_ROWS, writer.filehandle)),
             shape=canvas.shape if samples > 1 else canvas.shape[:2],
             dtype=canvas.dtype,
             photometric={"gray": "minisblack", "rgb": "rgb", "cmyk": "separated"}[canvas.mode],
@@ -198,6 +187,39 @@ def _write_png(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
             above = rows[-1]
         PngImagePlugin.putchunk(file, b"IDAT", deflate.flush())
         PngImagePlugin.putchunk(file, b"IEND")
+
+
+def _write_jpeg(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
+    """Each strip is encoded as a picture of its own. Their scans, with restart markers between, are the whole one's."""
+    options = {"quality": canvas.quality or _JPEG_QUALITY, "subsampling": 0, "restart_marker_rows": STRIP_ROWS // 8}
+    with path.open("wb") as file:
+        for number, strip in enumerate(in_strips(bands, STRIP_ROWS, file)):
+            encoded = io.BytesIO()
+            _as_image(canvas, strip).save(encoded, "jpeg", **options, **({} if number else _described(canvas)))
+            data, end, marker = encoded.getbuffer(), 2, None
+            while marker != _START_OF_SCAN:
+                marker, length = struct.unpack_from(">xBH", data, end)
+                if marker == _START_OF_FRAME:
+                    struct.pack_into(">H", data, end + 5, canvas.shape[0])
+                end += 2 + length
+            file.write(bytes([0xFF, _RESTART + (number - 1) % 8]) if number else data[:end])
+            file.write(data[end:-2])
+        file.write(b"\xff\xd9")
+
+
+def _write_webp(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
+    _as_image(canvas, np.concatenate(list(bands))).save(path, "webp", lossless=True, method=1, **_described(canvas))
+
+
+def _as_image(canvas: Canvas, pixels: np.ndarray) -> Image.Image:
+    mode = {"gray": "L", "rgb": "RGB", "cmyk": "CMYK"}[canvas.mode] + "A" * canvas.alpha
+    return Image.frombytes(mode, pixels.shape[1::-1], pixels.tobytes())
+
+
+def _described(canvas: Canvas) -> dict[str, Any]:
+    """Pillow's options for the profile and the metadata."""
+    exif = canvas.exif and b"Exif\0\0" + canvas.exif
+    return {"icc_profile": canvas.icc, "exif": exif, "xmp": canvas.packet, **_density(canvas)}
 
 
 def _density(canvas: Canvas) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""The default model: a fixed Bayesian filter, plus a small network on the packed mosaic for what it misses."""
+"""The default model: a fixed Bayesian filter, plus a small network on 2x2 blocks for what it misses."""
 
 import functools
+import math
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -9,20 +10,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from rawsr_jax import ops
-from rawsr_jax.models.base import Shot, Upscaler, centre_crop
-from rawsr_jax.models.layers import double, halve
-from rawsr_jax.models.winograd import convolve_3x3
+from rawsr_jax.errors import InputError
+from rawsr_jax.models import stems
+from rawsr_jax.models.base import Shot, Upscaler, any_size, padded
+from rawsr_jax.models.feature_maps import centre_crop, halve, like, shuffle, trim
+from rawsr_jax.sampling import SENSORS, Sampling
 
 _SCALE = 16  # brings ordinary detail, in root units, to about 1
-
-
-class Features(NamedTuple):
-    """The packed mosaic in root units (`ops.linear_to_root`), each (B, H / 2, W / 2, 4)."""
-
-    root: Array
-    level: Array  # its local mean
-    detail: Array  # its difference from that
-    sigma: Array  # its noise, and zero where the sensor is saturated
+_LIFT_HALO = 16  # raw pixels that lifting X-Trans and its own stem reach, rounded up to the trunk's stride
 
 
 class Context(NamedTuple):
@@ -41,7 +36,7 @@ class Fast(Upscaler):
 
     `coarse` blocks work at a quarter of the packed size, beside the inner ones, and `late` ones follow at each of the
     two finer sizes. Both start at zero, so they can be added to a trained network. It reads the first `blur_terms` of
-    `ops.blur_shape`.
+    `ops.blur_shape`. `sensor` names one of `ops.SENSORS`, and picks the stem; "linear" also takes monochrome.
 
     The network has no biases, and sees only detail and noise: a flat, clean field gives exactly zero, so no grid.
     Colour, blur and noise steer it by scaling channels.
@@ -54,35 +49,62 @@ class Fast(Upscaler):
     coarse: int = 0
     late: int = 0
     blur_terms: int = 3
+    sensor: str = "bayer"
 
     linear_output: ClassVar[bool] = True
     estimates_blur: ClassVar[bool] = True
     growable: ClassVar[tuple[str, ...]] = ("coarse", "late", "blur_terms")
 
+    def __post_init__(self) -> None:
+        if self.sensor not in SENSORS:
+            raise ValueError(f"sensor must be one of {', '.join(SENSORS)}")
+        super().__post_init__()
+
+    @property
+    def sampling(self) -> Sampling:
+        return SENSORS[self.sensor]
+
+    def takes(self, sampling: Sampling) -> bool:
+        monochrome = sampling.cell is None and sampling.channels == 1
+        return super().takes(sampling) or (monochrome and self.sensor == "linear")
+
     @property
     def stride(self) -> int:  # type: ignore[override]
-        return 8 if self.coarse else 4
+        return math.lcm(8 if self.coarse else 4, *self.sampling.period)
 
     @property
     def halo(self) -> int:
-        return 4 + 8 * self.outer + max(8 * self.inner, 16 * self.coarse) + 12 * self.late
+        trunk = 4 + 8 * self.outer + max(8 * self.inner, 16 * self.coarse) + 12 * self.late
+        return trunk + _LIFT_HALO * (self.sensor == "xtrans")
 
     def setup(self) -> None:
         self.estimator = BlurEstimator(self.blur_terms, self.late)
+        self.base = self.variable("constants", "base", stems.base_filter, self.sampling).value
+        self.lift = self.variable("constants", "lift", stems.lifting_filter).value if self.sensor == "xtrans" else None
 
     def probe(self, shot: Shot) -> tuple[Array, Array]:
         """Each capture's (B, blur_terms) `ops.blur_shape` as judged from its mosaic, and the (B,) precision of that."""
-        return self.estimator(_features(shot, "SAME"))
+        return self.estimator(stems.features(_in_color(padded(self, shot)), self.sampling, self.lift))
 
     def interior(self, shot: Shot) -> Array:
-        return self(shot, "VALID")
+        return self._restore(shot, "VALID")
+
+    @any_size
+    def __call__(self, shot: Shot) -> Array:
+        return self._restore(shot, "SAME")
+
+    def _restore(self, shot: Shot, padding: str) -> Array:
+        if shot.blur is None or self.is_initializing():
+            shot = shot._replace(blur=jax.lax.stop_gradient(self.probe(shot)[0]))
+        elif shot.blur.shape not in [(len(shot.mosaic), terms) for terms in (self.blur_terms, ops.BLUR_TERMS)]:
+            raise InputError(f"Shot.blur must be None or {(len(shot.mosaic), ops.BLUR_TERMS)}, not {shot.blur.shape}")
+        rgb = self._network(_in_color(shot), padding)
+        return rgb.mean(-1, keepdims=True) if shot.gains.shape[-1] == 1 else rgb
 
     @nn.compact
-    def __call__(self, shot: Shot, padding: str = "SAME") -> Array:
-        if self.is_initializing():
-            self.probe(shot)
+    def _network(self, shot: Shot, padding: str) -> Array:
         assert shot.blur is not None
-        features = _features(shot, padding)
+        features, valid = stems.features(shot, self.sampling, self.lift), padding == "VALID"
         shot_noise = (jnp.log(shot.noise[:, :1] * shot.gains[:, 1:2] + 1e-5) + 8) / 3
         blurs = [shot.blur, shot.softening.blur] if shot.softening else [shot.blur]
         facts = [jnp.concatenate([blur[:, :3], shot_noise, blur[:, 3 : self.blur_terms]], -1) for blur in blurs]
@@ -91,38 +113,55 @@ class Fast(Upscaler):
         inner = context.halved()
         block = functools.partial(GatedBlock, padding=padding)
 
-        x = _conv(self.width, 3, padding, name="stem")(jnp.concatenate([features.detail, features.sigma], -1) * _SCALE)
-        x *= 1 + _zero_dense(self.width, name="color")(_like(features.level, x) - 0.5)
+        by_phase = None
+        if self.sensor == "xtrans":
+            by_phase = PhaseStem(self.width, name="phases")(features.measured * _SCALE)
+            features = stems.Features(*(trim(part, valid * _LIFT_HALO // 2) for part in features))
+        inputs = jnp.concatenate([features.detail, features.sigma, features.more], -1)
+        x = _conv(self.width, 3, padding, name="stem")(trim(inputs, valid) * _SCALE)
+        x = x if by_phase is None else x + like(by_phase, x)
+        x *= 1 + _zero_dense(self.width, name="color")(like(features.level, x) - 0.5)
         for _ in range(self.outer):
             x = block()(x, context)
         y = _conv(self.inner_width, 2, "VALID", strides=2, name="down")(x)
         if self.coarse:
             # The packed detail holds little of what is wide: a lens's tail, or a blotch of colour noise.
-            half = halve(features.root)
+            half = halve(features.block)
             wide = _conv(self.inner_width, 1, gain=0, name="band")(_band(half, padding) * _SCALE)
-            y += _like(wide, y)
+            y += like(wide, y)
             wide = CoarseLevel(self.coarse, padding)(y, half, inner.halved())
-            if padding == "VALID":  # the inner blocks need not give more than the coarse ones do
+            if valid:  # the inner blocks need not give more than the coarse ones do
                 y = centre_crop(y, *(min(a, b + 4 * self.inner) for a, b in zip(y.shape[1:3], wide.shape[1:3])))
         for _ in range(self.inner):
             y = block()(y, inner)
         if self.coarse:
-            y += _like(wide, y)
+            y += like(wide, y)
         for n in range(self.late):
             y = block(gain=0, name=f"late_inner_{n}")(y, inner)
-        y = double(_conv(4 * self.width, 1, gain=0.5, name="up")(y))
-        x = _like(x, y) + y
+        y = shuffle(_conv(4 * self.width, 1, gain=0.5, name="up")(y))
+        x = like(x, y) + y
         for _ in range(self.outer):
             x = block()(x, context)
         for n in range(self.late):
             x = block(gain=0, name=f"late_outer_{n}")(x, context)
         x = jnp.concatenate([x, Gate(3 * self.width, 1, name="head")(x, context)], -1)
-        (missed,) = ops.settle([_zero_dense(48, use_bias=False, name="out")(x)])
+        missed = _zero_dense(48, use_bias=False, name="out")(x)
 
-        base = self.variable("constants", "base", _base_filter).value
-        root = jnp.pad(features.root, ((0, 0), (2, 2), (2, 2), (0, 0)), "edge") if padding == "SAME" else features.root
-        estimate = ops.convolve_packed(centre_crop(root, x.shape[1] + 4, x.shape[2] + 4), base)
+        reach = len(self.base) // 2
+        root = features.root if valid else jnp.pad(features.root, ((0, 0), (reach,) * 2, (reach,) * 2, (0, 0)), "edge")
+        estimate = ops.convolve_packed(centre_crop(root, x.shape[1] + 2 * reach, x.shape[2] + 2 * reach), self.base)
         return ops.depth_to_space(ops.root_to_linear(estimate + missed / _SCALE), 4, 4)
+
+
+class PhaseStem(nn.Module):
+    """A convolution with weights of its own for each of the nine places that a 2x2 block can have in X-Trans."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        cells = ops.space_to_depth(jnp.pad(x, ((0, 0), (1, 2), (1, 2), (0, 0))), 3, 3)
+        return shuffle(_conv(9 * self.features, 2, "VALID", gain=0)(cells), 3)
 
 
 class Gate(nn.Module):
@@ -137,9 +176,9 @@ class Gate(nn.Module):
         x = _conv(self.features, self.size, self.padding, gain=2)(x)
         scales = 1 + _zero_dense(self.features)(context.codes)[:, None]
         first, last = scales[:, :, :1], scales[:, :, -1:]
-        x *= first if context.share is None else first + _like(context.share, x) * (last - first)
+        x *= first if context.share is None else first + like(context.share, x) * (last - first)
         value, gate = jnp.split(x, 2, -1)
-        return ops.settle([value * (1 + gate * jax.lax.rsqrt(1 + gate * gate))])[0]
+        return value * (1 + gate * jax.lax.rsqrt(1 + gate * gate))
 
 
 class GatedBlock(nn.Module):
@@ -151,7 +190,7 @@ class GatedBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Array, context: Context) -> Array:
         change = _conv(x.shape[-1], 3, self.padding, gain=self.gain)(Gate(x.shape[-1], 3, self.padding)(x, context))
-        return ops.settle([_like(x, change) + change])[0]
+        return like(x, change) + change
 
 
 class CoarseLevel(nn.Module):
@@ -169,7 +208,7 @@ class CoarseLevel(nn.Module):
         for _ in range(self.blocks):
             x = GatedBlock(self.padding, gain=0)(x, context)
         # Repeating, unlike a shuffle, cannot turn an even input into a grid.
-        return double(jnp.tile(_conv(width, 1, gain=0, name="up")(x), 4))
+        return shuffle(jnp.tile(_conv(width, 1, gain=0, name="up")(x), 4))
 
 
 class BlurEstimator(nn.Module):
@@ -179,10 +218,11 @@ class BlurEstimator(nn.Module):
     late: int  # further residual layers
 
     @nn.compact
-    def __call__(self, features: Features) -> tuple[Array, Array]:
+    def __call__(self, features: stems.Features) -> tuple[Array, Array]:
         energy = (features.detail**2 + features.sigma**2).mean(-1, keepdims=True)
-        contrast = jnp.sqrt(_smooth(_smooth(energy, "SAME"), "SAME") + 1e-6)
-        x = jnp.concatenate([features.detail / contrast, features.sigma / contrast, jnp.log(contrast * 50) / 2], -1)
+        contrast = jnp.sqrt(_smooth(_smooth(energy)) + 1e-6)
+        detail, sigma, more = (part / contrast for part in (features.detail, features.sigma, features.more))
+        x = jnp.concatenate([detail, sigma, jnp.log(contrast * 50) / 2, more], -1)
         for width, size, stride in ((32, 4, 2), (32, 3, 1), (48, 3, 2), (48, 1, 1)):
             x = nn.relu(nn.Conv(width, (size, size), stride, "VALID", kernel_init=nn.initializers.he_normal())(x))
         for n in range(self.late):
@@ -193,51 +233,27 @@ class BlurEstimator(nn.Module):
         return (votes * weights).sum((1, 2)) / weights.sum((1, 2)), weights.mean((1, 2, 3))
 
 
-def _features(shot: Shot, padding: str) -> Features:
-    """Worked out on a plane for each site, since XLA does not vectorise over four interleaved channels."""
-    sites = ops.settle([shot.mosaic[:, y::2, x::2, None] for y in (0, 1) for x in (0, 1)])
-    gains, noise = [shot.gains[:, c, None, None, None] for c in (0, 1, 1, 2)], shot.noise[:, None, None, None]
-    roots = ops.settle([ops.linear_to_root(site * gain) for site, gain in zip(sites, gains)])
-    red, green, blue = ops.settle([_smooth(root, padding) for root in (roots[0], (roots[1] + roots[2]) / 2, roots[3])])
-    levels, sigmas = [red, green, green, blue], []
-    for site, gain, level in zip(sites, gains, levels):
-        variance = ops.noise_variance(ops.root_to_linear(level) / gain, noise)
-        sigmas.append(jnp.sqrt(variance) * gain * ops.root_slope(level) * (_like(site, level) < 1))
-    details = [_like(root, level) - level for root, level in zip(roots, levels)]
-    return Features(*(jnp.concatenate(ops.settle(planes), -1) for planes in (roots, levels, details, sigmas)))
+def _in_color(shot: Shot) -> Shot:
+    """A monochrome capture as a grey one."""
+    if shot.gains.shape[-1] > 1:
+        return shot
+    return shot._replace(mosaic=jnp.repeat(shot.mosaic, 3, -1), gains=jnp.repeat(shot.gains, 3, -1))
 
 
-def _base_filter() -> Array:
-    sampling = ops.sensor_sampling(((0, 1), (1, 2)), 3)
-    return ops.window_filter(ops.color_prior(), sampling, 2e-3, step=(2, 2), reach=2, free_mean=True).weights
-
-
-def _smooth(x: Array, padding: str) -> Array:
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge") if padding == "SAME" else x
-    x = x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]
-    return (x[:, :, :-2] + 2 * x[:, :, 1:-1] + x[:, :, 2:]) / 16
+def _smooth(x: Array, padding: str = "SAME") -> Array:
+    return ops.binomial(x, axes=(1, 2), same=padding == "SAME")
 
 
 def _band(x: Array, padding: str) -> Array:
     smooth = _smooth(x, padding)
-    return _like(x, smooth) - smooth
-
-
-def _like(x: Array, other: Array) -> Array:
-    return centre_crop(x, other.shape[1], other.shape[2])
+    return like(x, smooth) - smooth
 
 
 def _conv(
     features: int, size: int, padding: str = "SAME", *, gain: float = 1, strides: int = 1, name: str | None = None
 ) -> nn.Conv:
     init = nn.initializers.variance_scaling(gain, "fan_in", "normal")
-    options = {"kernel_init": init, "conv_general_dilated": {1: _mix, 3: convolve_3x3}.get(size), "name": name}
-    return nn.Conv(features, (size, size), strides, padding, use_bias=False, **options)  # type: ignore[arg-type]
-
-
-def _mix(x: Array, kernel: Array, *_: object, **__: object) -> Array:
-    """A 1x1 convolution as a matrix product, whose gradient XLA takes faster."""
-    return x @ kernel[0, 0]
+    return nn.Conv(features, (size, size), strides, padding, use_bias=False, kernel_init=init, name=name)
 
 
 _zero_dense = functools.partial(nn.Dense, kernel_init=nn.initializers.zeros)

@@ -6,14 +6,16 @@ from importlib import metadata
 from typing import Any
 
 from rawsr_jax.errors import InputError
-from rawsr_jax.models import baselines
 from rawsr_jax.models.base import Upscaler
-from rawsr_jax.models.dual import Dual
+from rawsr_jax.models.bayes import Bayes
 from rawsr_jax.models.fast import Fast
+from rawsr_jax.models.paper import baselines
+from rawsr_jax.models.paper.dual import Dual
 
 ENTRY_POINTS = "rawsr_jax.models"
 MODELS: dict[str, type[Upscaler]] = {
     "fast": Fast,
+    "bayes": Bayes,
     "dual": Dual,
     "sid": baselines.SID,
     "deepisp": baselines.DeepISP,

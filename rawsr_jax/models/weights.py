@@ -1,5 +1,6 @@
 """The weights file: safetensors, with the model's settings, how it was trained and a format version."""
 
+import functools
 import hashlib
 import json
 from dataclasses import dataclass, field
@@ -12,11 +13,14 @@ import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
+from rawsr_jax import ops
 from rawsr_jax.errors import InputError
 from rawsr_jax.models.base import Upscaler, blank_shot
+from rawsr_jax.models.bayes import GOOD_LENS, Bayes
 from rawsr_jax.models.registry import build_model, model_name, model_settings
+from rawsr_jax.sampling import RGGB, Cell
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SHIPPED = Path(__file__).parent.parent / "weights"
 _KEY = "rawsr"
 
@@ -50,8 +54,23 @@ def shipped_weights() -> dict[str, Path]:
     return {path.stem: path for path in SHIPPED.glob("*.safetensors")}
 
 
+@functools.cache
+def solved_weights(model: Upscaler) -> Weights:
+    """A model that learns nothing, with its constants."""
+    return Weights(model, jax.jit(lambda: model.init(jax.random.key(0), blank_shot(sampling=model.sampling)))())
+
+
+@functools.cache
+def bayes_weights(cell: Cell | None = RGGB, channels: int = 3, radius: float = GOOD_LENS) -> Weights:
+    """The Bayesian solve for a sensor, behind optics that blur as a disk of that radius does."""
+    filters = jax.jit(ops.sensor_filters, static_argnums=0)(ops.sensor_sampling(cell, channels, radius))
+    return Weights(Bayes(cell, channels), {"constants": {"filters": filters._asdict()}})
+
+
 def load_weights(name: str | Path) -> Weights:
-    """Open shipped weights by name, or a weights file by path."""
+    """Open shipped weights by name, or a weights file by path. "fast" and "bayes" are for Bayer sensors."""
+    if name == "bayes":
+        return bayes_weights()
     shipped = shipped_weights()
     path = shipped.get(str(name), Path(name))
     if not path.is_file():
@@ -74,9 +93,10 @@ def load_weights(name: str | Path) -> Weights:
 
 def _check_arrays(path: Path, model: Upscaler, variables: Any) -> None:
     try:
+        shot = blank_shot(sampling=model.sampling)
         # Applying stops at the first array that is missing, where initialising would build whatever the settings say.
-        jax.eval_shape(model.apply, variables, blank_shot())
-        expected = jax.eval_shape(model.init, jax.random.key(0), blank_shot())
+        jax.eval_shape(model.apply, variables, shot)
+        expected = jax.eval_shape(model.init, jax.random.key(0), shot)
         fits = jax.tree.map(np.shape, expected) == jax.tree.map(np.shape, variables)
     except Exception:  # a model given absurd settings can fail in any way
         fits = False

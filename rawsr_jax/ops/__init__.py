@@ -1,22 +1,17 @@
 """Pure functions on arrays, written for one image with channels last. They jit and vmap."""
 
-from rawsr_jax.ops.adaptive import restore_bayes, sensor_filters, sensor_window
 from rawsr_jax.ops.ahd import AHD_HALO, demosaic_ahd
 from rawsr_jax.ops.bayes import (
     Posterior,
     Prior,
-    Sampling,
     apply_filter,
     convolve_packed,
     covariances,
-    pixels,
     solve,
     window_filter,
 )
-from rawsr_jax.ops.blur import convolve, disk_kernel, downsample, motion_kernel
+from rawsr_jax.ops.blur import binomial, convolve, disk_kernel, downsample, motion_kernel
 from rawsr_jax.ops.capture import (
-    CONDITIONS,
-    Condition,
     Degradation,
     Pipeline,
     blur_margin,
@@ -25,13 +20,12 @@ from rawsr_jax.ops.capture import (
     draw_degradation,
 )
 from rawsr_jax.ops.cfa import (
-    BAYER_ORDERS,
     balance_mosaic,
-    bayer_cell,
     bayer_masks,
     bin_mosaic,
     depth_to_space,
     pack,
+    pad_mosaic,
     planes_to_rgb,
     rgb_to_mosaic,
     rgb_to_planes,
@@ -54,21 +48,22 @@ from rawsr_jax.ops.color import (
     render_planes,
     root_slope,
     root_to_linear,
-    settle,
     srgb_to_camera,
     srgb_to_linear,
 )
+from rawsr_jax.ops.conditions import CONDITIONS, Condition, FullColor
 from rawsr_jax.ops.defects import GREEN_HALO, green_imbalance, remove_hot_pixels
 from rawsr_jax.ops.fringes import FRINGE_HALO, fringe_shift, remove_fringes
+from rawsr_jax.ops.full_color import MONOCHROME
+from rawsr_jax.ops.grain import GRAIN_HALO, grain
 from rawsr_jax.ops.interpolation import (
     WINDOW_STEP,
     border_strips,
     extension_weights,
     interpolate_blocks,
     interpolate_window,
-    structure_tensor,
 )
-from rawsr_jax.ops.jpeg import block_dct, jpeg_round_trip
+from rawsr_jax.ops.jpeg import jpeg_round_trip
 from rawsr_jax.ops.look import (
     KNOTS,
     NODES,
@@ -83,7 +78,10 @@ from rawsr_jax.ops.look import (
     tone_curve,
 )
 from rawsr_jax.ops.metrics import CONVENTION, normalized_mse, psnr, ssim
-from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_is_plain, noise_variance
+from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_is_plain, noise_variance, root_noise
 from rawsr_jax.ops.optics import BLUR_TERMS, Lens, blur_shape
-from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, plain_sampling, power_prior, sensor_sampling
+from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, power_prior
 from rawsr_jax.ops.saturation import SATURATION_HALO, keep_saturated, to_white_level
+from rawsr_jax.ops.sensor_solve import SensorFilters, restore_bayes, sensor_filters, sensor_window
+from rawsr_jax.ops.steering import steering_filters, steering_shares, structure_tensor, window_mean
+from rawsr_jax.sampling import BAYER_ORDERS, SENSORS, Sampling, pixels, plain_sampling, sensor_sampling

@@ -4,7 +4,6 @@ Positions and distances are in high-resolution pixels.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -14,31 +13,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rawsr_jax.ops.cfa import depth_to_space, space_to_depth
+from rawsr_jax.sampling import Sampling, pixels
 
 Prior = Callable[[Array, Array], Array]
 """(dy, dx), which broadcast, to the (..., C, C) covariance between the channels of two pixels that far apart."""
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """The matrix Q: what a sample averages, and which samples there are.
-
-    `cell` is the pattern of colour indices that repeats over the sensor, or None where every pixel has all `channels`.
-    `footprint` holds the weights of one sample. It overhangs the sample's pixel by `overhang` on each side.
-    """
-
-    ratio: int
-    footprint: tuple[tuple[float, ...], ...]
-    cell: tuple[tuple[int, ...], ...] | None = None
-    channels: int = 1
-    overhang: int = 0
-
-    def samples(self, rows: int, columns: int) -> np.ndarray:
-        """(N, 3) y, x and channel of the samples in a block of that many sensor pixels, row by row."""
-        y, x, channel = pixels(rows, columns, self.channels if self.cell is None else 1).T
-        if self.cell is not None:
-            channel = np.array(self.cell)[y % len(self.cell), x % len(self.cell[0])]
-        return np.stack([y * self.ratio - self.overhang, x * self.ratio - self.overhang, channel], -1)
 
 
 class Posterior(NamedTuple):
@@ -46,11 +24,6 @@ class Posterior(NamedTuple):
 
     weights: Array
     variance: Array
-
-
-def pixels(rows: int, columns: int, channels: int = 1) -> np.ndarray:
-    """(rows * columns * channels, 3) y, x and channel of every value in a block."""
-    return np.indices((rows, columns, channels)).reshape(3, -1).T
 
 
 def covariances(
@@ -131,9 +104,11 @@ def apply_filter(image: Array, weights: Array, *, step: tuple[int, int], ratio: 
 
 
 def convolve_packed(packed: Array, weights: Array) -> Array:
-    """(B, H, W, C) under odd (K, K, C, D) weights, wherever they fit whole, at full precision."""
+    """(B, H, W, C) under (K, K, C, D) weights, wherever they fit whole, at full precision."""
     (batch, height, width, channels), size, outputs = packed.shape, len(weights), weights.shape[-1]
-    if outputs < 32 and width % 2 == 0:  # XLA runs twice as fast with enough outputs, so two columns go at a time
+    if (
+        outputs < 32 and width % 2 == 0 and size % 2
+    ):  # XLA runs twice as fast with enough outputs, so two columns go at a time
         shifted = [jnp.pad(weights, ((0, 0), (shift, 1 - shift), (0, 0), (0, 0))) for shift in (0, 1)]
         weights = jnp.stack(shifted, -2).reshape(size, -1, 2 * channels, 2 * outputs)
         packed = packed.reshape(batch, height, -1, 2 * channels)

@@ -36,17 +36,26 @@ def convolve(image: Array, kernel: Array, *, mode: str = "same") -> Array:
 
     "same" mirrors the border, "valid" drops it, and "full" takes the outside as zero.
     """
-    rows, columns = kernel.shape[0] - 1, kernel.shape[1] - 1
-    if mode == "same":
-        image = jnp.pad(image, ((rows // 2,) * 2, (columns // 2,) * 2, (0, 0)), "symmetric")
-    elif mode == "full":
-        image = jnp.pad(image, ((rows, rows), (columns, columns), (0, 0)))
-    elif mode != "valid":
+    from jax.scipy.signal import fftconvolve  # slow to import, and upscaling does not need it
+
+    if mode not in ("same", "valid", "full"):
         raise ValueError(f"mode must be same, valid or full, not {mode!r}")
-    shape = image.shape[:2]
+    if mode == "same":
+        image = jnp.pad(image, [(n // 2, n // 2) for n in (*kernel.shape[:2], 0)], "symmetric")
     planes, taps = jnp.moveaxis(image, -1, 0), jnp.moveaxis(jnp.atleast_3d(kernel), -1, 0)
-    wrapped = jnp.fft.irfft2(jnp.fft.rfft2(planes) * jnp.fft.rfft2(taps, shape), shape)
-    return jnp.moveaxis(wrapped[:, rows:, columns:], 0, -1)
+    taps = jnp.broadcast_to(taps, (len(planes), *taps.shape[1:]))
+    results = jax.vmap(lambda a, b: fftconvolve(a, b, "full" if mode == "full" else "valid"))(planes, taps)
+    return jnp.moveaxis(results, 0, -1)
+
+
+def binomial(image: Array, *, axes: tuple[int, int] = (0, 1), same: bool = False) -> Array:
+    """Smooth by 1-2-1 along two axes. The result lacks a pixel on each side, unless `same` repeats the border."""
+    if same:
+        image = jnp.pad(image, [(int(axis in axes),) * 2 for axis in range(image.ndim)], "edge")
+    for axis in axes:
+        a, b, c = (jax.lax.slice_in_dim(image, n, image.shape[axis] - 2 + n, axis=axis) for n in range(3))
+        image = a + 2 * b + c
+    return image / 16
 
 
 def downsample(image: Array, ratio: int = 2, *, method: str = "area") -> Array:

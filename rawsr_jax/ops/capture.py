@@ -1,7 +1,7 @@
 """The capture simulation (section 3.1). Drawing a degradation is apart from applying it."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import jax
@@ -11,57 +11,31 @@ from jax import Array
 
 from rawsr_jax.ops.ahd import demosaic_ahd
 from rawsr_jax.ops.blur import convolve, disk_kernel, downsample, motion_kernel
-from rawsr_jax.ops.cfa import balance_mosaic, bayer_masks, rgb_to_mosaic
+from rawsr_jax.ops.cfa import balance_mosaic, rgb_to_mosaic, site_colors
 from rawsr_jax.ops.color import Camera, linear_to_srgb, render_planes, srgb_to_linear
+from rawsr_jax.ops.conditions import HISTORIES, Condition, FullColor
+from rawsr_jax.ops.full_color import as_stored, with_resampling
 from rawsr_jax.ops.jpeg import jpeg_round_trip
 from rawsr_jax.ops.look import Look, apply_look_to_image
 from rawsr_jax.ops.noise import add_noise, noise_variance
 from rawsr_jax.ops.optics import LENS_REACH, Lens, lens_transfer, through_lens
+from rawsr_jax.sampling import BAYER, Cell, Sampling
 
 _DISK_REACH = 10  # of the widest disk and shake together
 _MOST_FLAWS = np.array([0.025, 0.25, 1e-3])
 
 
-@dataclass(frozen=True)
-class Condition:
-    """Ranges from which one kind of capture is drawn. Lengths are in high-resolution pixels."""
-
-    radius: tuple[float, float]  # of the defocus disk, at most 5
-    motion: tuple[float, float]  # largest extent of the shake, at most 11; 1 is none
-    shot: tuple[float, float]  # the paper's sigma 1
-    read: tuple[float, float]  # the paper's sigma 2
-    flawed: float = 0.0  # share of captures with unequal greens, banding and bad pixels
-    weight: float = 1.0  # in a mixture
-    lens: Lens | None = None  # what blurs besides the disk and the shake
-
-
-_BLIND = Condition(radius=(1, 5), motion=(3, 11), shot=(0, 1e-2), read=(0, 1e-3))
-CONDITIONS: dict[str, tuple[Condition, ...]] = {
-    "blind": (_BLIND,),
-    "non_blind": (Condition((5, 5), (1, 1), _BLIND.shot, _BLIND.read),),
-    "real": (
-        Condition((0, 1.3), (1, 1), (2e-3, 1.4e-2), (0, 8e-4), flawed=0.7, weight=0.36, lens=Lens()),  # base ISO
-        Condition((0, 2.5), (1, 5), (4e-3, 3e-2), (0, 2e-3), flawed=0.7, weight=0.08, lens=Lens()),  # in a hurry
-        Condition((0, 1.3), (1, 1), (2.5e-2, 7e-2), (1e-3, 1.3e-2), flawed=0.8, weight=0.12, lens=Lens()),  # high ISO
-        Condition((0, 2.5), (1, 5), (4e-2, 1.1e-1), (2e-3, 2e-2), flawed=0.8, weight=0.03, lens=Lens()),  # the highest
-        # Disks alone: a frame that was binned or sharpened in the camera, and the paper's range.
-        Condition((0.5, 1.6), (1, 1), (1e-3, 1e-2), (0, 5e-4), flawed=0.1, weight=0.16),
-        Condition((0.7, 2.3), (1, 1), (1.5e-2, 5e-2), (5e-4, 5e-3), flawed=0.1, weight=0.08),
-        replace(_BLIND, weight=0.17),
-    ),
-}
-
-
 class Degradation(NamedTuple):
     """One capture's (K, K, 3) blur for each colour, its (2,) noise level, and any flaws of its sensor.
 
-    The (3,) flaws are the excess gain of the lower green sites, the rows' offsets as a share of the read noise, and the
-    share of sites that are hot or dead.
+    The (3,) flaws are the excess gain of one kind of green site, the rows' offsets as a share of the read noise, and
+    the share of sites that are hot or dead. `history` is the index in `HISTORIES` of a `FullColor`'s.
     """
 
     kernel: Array
     noise: Array
     flaws: Array | None = None
+    history: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -97,7 +71,11 @@ def draw_degradation(key: Array, conditions: Sequence[Condition]) -> Degradation
     if any(c.flawed for c in conditions):
         amounts = jax.random.uniform(flaw_key, (3,), minval=np.array([-1, 0, 0]))
         flaws = (luck > 0) * _MOST_FLAWS * amounts * jnp.abs(amounts)  # most are slight
-    return Degradation(kernel, jnp.stack([shot, read]) ** 2, flaws)
+    history = None
+    if any(isinstance(c, FullColor) for c in conditions):
+        history = jnp.array([HISTORIES.index(getattr(c, "history", "merged")) for c in conditions])[pick]
+        kernel = with_resampling(jax.random.fold_in(flaw_key, 2), kernel, radius, history)
+    return Degradation(kernel, jnp.stack([shot, read]) ** 2, flaws, history)
 
 
 def capture(
@@ -105,29 +83,35 @@ def capture(
     camera_rgb: Array,
     degradation: Degradation,
     *,
-    order: str = "RGGB",
+    sampling: Sampling = BAYER,
     mode: str = "same",
     pipeline: Pipeline = Pipeline(),  # noqa: B008
 ) -> Array:
     """Equation 1: (H, W, 3) linear sensor values to an (H / 2, W / 2) mosaic that saturates at 1.
 
+    A `sampling` without a pattern keeps all three colours. The optics are the degradation's, and not the sampling's.
     With `mode="valid"` the image carries `blur_margin` more pixels on each side, which the result lacks.
     """
     scene = linear_to_srgb(camera_rgb) if pipeline.after_gamma else camera_rgb
     if pipeline.bicubic:
         margin = len(degradation.kernel) // 4
         inner = slice(margin, -margin) if mode == "valid" else slice(None)
-        small = downsample(scene, method="bicubic")[inner, inner]
+        small = downsample(scene, sampling.ratio, method="bicubic")[inner, inner]
     else:
-        small = downsample(convolve(scene, degradation.kernel, mode=mode))
-    mosaic, noise = rgb_to_mosaic(small, order), degradation.noise
+        small = downsample(convolve(scene, degradation.kernel, mode=mode), sampling.ratio)
+    noise = degradation.noise
     if pipeline.uniform_noise:
         noise = jnp.stack([0, noise_variance(jnp.asarray(0.18), noise)])
-    mosaic = add_noise(key, mosaic, noise)
-    if degradation.flaws is not None:
-        mosaic = _with_flaws(jax.random.fold_in(key, 1), mosaic, degradation.flaws, noise, order)
-    mosaic = jnp.minimum(mosaic, 1)
-    return srgb_to_linear(mosaic) if pipeline.after_gamma else mosaic
+    if sampling.cell:
+        values = add_noise(key, rgb_to_mosaic(small, sampling.cell), noise)
+        if degradation.flaws is not None:
+            values = _with_flaws(jax.random.fold_in(key, 1), values, degradation.flaws, noise, sampling.cell)
+    elif degradation.history is None:
+        values = add_noise(key, small, noise)
+    else:
+        values = as_stored(key, small, noise, degradation.history)
+    values = jnp.minimum(values, 1)
+    return srgb_to_linear(values) if pipeline.after_gamma else values
 
 
 def develop(
@@ -140,11 +124,12 @@ def develop(
     return srgb if quality is None else jpeg_round_trip(srgb, quality)
 
 
-def _with_flaws(key: Array, mosaic: Array, flaws: Array, noise: Array, order: str) -> Array:
+def _with_flaws(key: Array, mosaic: Array, flaws: Array, noise: Array, cell: Cell) -> Array:
     row_key, site_key = jax.random.split(key)
-    (height, width), (green, banding, bad) = mosaic.shape, flaws
-    lower_green = bayer_masks(height, width, order)[..., 1] & (jnp.arange(height)[:, None] % 2 == 1)
-    mosaic *= 1 + green * lower_green
+    height, (green, banding, bad), greens = len(mosaic), flaws, np.array(cell) == 1
+    # Light leaks in from the sites beside. So Bayer's lower greens differ, and in X-Trans those that stand alone.
+    odd = np.array([[0], [1]]) if len(cell) == 2 else ~(np.roll(greens, 1, 1) | np.roll(greens, -1, 1))
+    mosaic *= 1 + green * site_colors(greens & odd, mosaic.shape)
     mosaic += banding * jnp.sqrt(noise[1]) * jax.random.normal(row_key, (height, 1))
     # Of the bad sites, half are dead. The others gain from a little to more than white.
     luck = (1 - jax.random.uniform(site_key, mosaic.shape)) / (bad + 1e-12)

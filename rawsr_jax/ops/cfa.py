@@ -2,19 +2,12 @@
 
 from collections.abc import Sequence
 
+import einops
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-BAYER_ORDERS = ("RGGB", "BGGR", "GRBG", "GBRG")
-Cell = tuple[tuple[int, ...], ...]
-
-
-def bayer_cell(order: str) -> np.ndarray:
-    """(2, 2) colour index at each site of a Bayer order such as "RGGB"."""
-    if order not in BAYER_ORDERS:
-        raise ValueError(f"the Bayer order must be one of {', '.join(BAYER_ORDERS)}, not {order!r}")
-    return np.array(["RGB".index(letter) for letter in order]).reshape(2, 2)
+from rawsr_jax.sampling import Cell, bayer_cell, mirrored
 
 
 def site_colors(cell: Sequence[Sequence[int]], shape: Sequence[int], origin: int = 0) -> Array:
@@ -25,13 +18,23 @@ def site_colors(cell: Sequence[Sequence[int]], shape: Sequence[int], origin: int
 
 def bayer_masks(height: int, width: int, order: str = "RGGB") -> Array:
     """(H, W, 3) true where a site measures that colour."""
-    return site_colors(bayer_cell(order).tolist(), (height, width))[..., None] == jnp.arange(3)
+    return site_colors(bayer_cell(order), (height, width))[..., None] == jnp.arange(3)
 
 
-def rgb_to_mosaic(rgb: Array, order: str = "RGGB") -> Array:
-    """(H, W, 3) to the (H, W) values that a Bayer sensor keeps."""
-    masks = bayer_masks(rgb.shape[0], rgb.shape[1], order)
-    return jnp.where(masks[..., 0], rgb[..., 0], jnp.where(masks[..., 1], rgb[..., 1], rgb[..., 2]))
+def rgb_to_mosaic(rgb: Array, order: str | Cell = "RGGB") -> Array:
+    """(..., H, W, 3) to the (..., H, W) values that a sensor keeps, for a Bayer order or any pattern."""
+    colors = site_colors(bayer_cell(order) if isinstance(order, str) else order, rgb.shape[-3:-1])
+    return jnp.where(colors == 0, rgb[..., 0], jnp.where(colors == 1, rgb[..., 1], rgb[..., 2]))
+
+
+def pad_mosaic(values: Array, before: int, after: Sequence[int], period: Sequence[int], row_axis: int = 0) -> Array:
+    """Mirror the rows and the columns, and keep the pattern. `after` has a width for each of the two."""
+    for axis, extra, step in zip((row_axis, row_axis + 1), after, period):
+        size = values.shape[axis]
+        ends = [mirrored(start, length, size, step) for start, length in ((-before, before), (size, extra))]
+        first, last = (jnp.take(values, indices, axis, mode="clip") for indices in ends)
+        values = jnp.concatenate([first, values, last], axis)
+    return values
 
 
 def balance_mosaic(mosaic: Array, gains: Array, order: str = "RGGB") -> Array:
@@ -41,16 +44,12 @@ def balance_mosaic(mosaic: Array, gains: Array, order: str = "RGGB") -> Array:
 
 def space_to_depth(image: Array, rows: int, columns: int) -> Array:
     """(..., H, W, C) to (..., H / rows, W / columns, C * rows * columns), each colour's sites side by side."""
-    *batch, height, width, channels = image.shape
-    cells = image.reshape(*batch, height // rows, rows, width // columns, columns, channels)
-    return jnp.einsum("...hywxc->...hwcyx", cells).reshape(*batch, height // rows, width // columns, -1)
+    return einops.rearrange(image, "... (h y) (w x) c -> ... h w (c y x)", y=rows, x=columns)
 
 
 def depth_to_space(packed: Array, rows: int, columns: int) -> Array:
     """The inverse of `space_to_depth`: the sub-pixel shuffle."""
-    *batch, height, width, _ = packed.shape
-    cells = packed.reshape(*batch, height, width, -1, rows, columns)
-    return jnp.einsum("...hwcyx->...hywxc", cells).reshape(*batch, height * rows, width * columns, -1)
+    return einops.rearrange(packed, "... h w (c y x) -> ... (h y) (w x) c", y=rows, x=columns)
 
 
 def rgb_to_planes(rgb: Array, block: int = 4) -> list[Array]:
@@ -95,7 +94,7 @@ def bin_mosaic(mosaic: Array, order: str = "RGGB") -> Array:
 
 
 def _sites_by_colour(order: str) -> np.ndarray:
-    return np.argsort(bayer_cell(order).ravel(), kind="stable")
+    return np.argsort(np.ravel(bayer_cell(order)), kind="stable")
 
 
 def _centre(plane: Array, second_row: int) -> Array:

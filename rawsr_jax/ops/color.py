@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rawsr_jax.runtime.hints import settle
+
 Values: TypeAlias = Any
 """A JAX or NumPy array. A function of `Values` returns the kind that it was given."""
 
@@ -27,17 +29,6 @@ class Camera(NamedTuple):
 def namespace(values: Values) -> ModuleType:
     """NumPy for its own arrays, else JAX: a look is fitted on the host, at sizes that would each need compiling."""
     return np if isinstance(values, np.ndarray) else jnp
-
-
-def settle(planes: list[Values]) -> list[Values]:
-    """Have XLA store these. It would otherwise recompute them for each use, or fuse them with a slow shuffle."""
-    if namespace(planes[0]) is np:
-        return planes
-    if jax.__version_info__ >= (0, 12):
-        return jax.lax.optimization_barrier(planes)
-    # Earlier XLA drops a barrier before it fuses, but cannot fuse across a branch. The other is only for NaN.
-    first = planes[0].ravel()[0]
-    return jax.lax.cond(first == first, lambda same: same, lambda same: [plane + first for plane in same], planes)
 
 
 def linear_to_srgb(linear_rgb: Values) -> Values:

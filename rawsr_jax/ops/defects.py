@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from rawsr_jax.ops.cfa import interleave_sites
-from rawsr_jax.ops.color import settle
 from rawsr_jax.ops.noise import noise_variance
+from rawsr_jax.runtime.hints import settle
 
 GREEN_HALO = 8
 """Pixels that `green_imbalance` takes from each side."""

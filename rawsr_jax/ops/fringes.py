@@ -4,8 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rawsr_jax.ops.cfa import Cell, interleave_sites, site_colors
-from rawsr_jax.ops.color import Values, linear_to_root, namespace, root_to_linear, settle
+from rawsr_jax.ops.cfa import interleave_sites, site_colors
+from rawsr_jax.ops.color import Values, linear_to_root, namespace, root_to_linear
+from rawsr_jax.runtime.hints import settle
+from rawsr_jax.sampling import RGGB, Cell
 
 FRINGE_HALO = 8
 """Pixels that `remove_fringes` takes from each side."""
@@ -37,7 +39,7 @@ def remove_fringes(values: Array, cell: Cell | None, gains: Array, terms: Array,
     """
     inner = (slice(FRINGE_HALO, -FRINGE_HALO),) * 2
     shifts = {color: fringe_shift(own, y[:, None], x) for color, own in zip((0, 2), terms)}
-    if cell == ((0, 1), (1, 2)):
+    if cell == RGGB:
         moved = _move_bayer(values[..., 0], gains, shifts)[..., None]
     else:
         moved = _move_planes(values, cell, gains, shifts)

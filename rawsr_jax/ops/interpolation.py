@@ -7,8 +7,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from rawsr_jax.ops.bayes import Prior, Sampling, apply_filter, pixels, solve, window_filter
-from rawsr_jax.ops.color import Values, namespace, settle
+from rawsr_jax.ops.bayes import Prior, apply_filter, solve, window_filter
+from rawsr_jax.ops.color import Values, namespace
+from rawsr_jax.sampling import Sampling, pixels
 
 WINDOW_STEP = (2, 2)
 """The window moves two samples at a time, which gives its convolution enough channels to run well."""
@@ -94,15 +95,3 @@ def border_strips(
 
     left, right = (side.T[depth:-depth] for side in both(plane.swapaxes(0, 1), extension.transpose(1, 0, 3, 2)))
     return *both(plane, extension), left, right
-
-
-def structure_tensor(plane: Array) -> list[Array]:
-    """For each 2x2 step of a plane, less one step on each side: two terms of direction, and the squared gradient.
-
-    The first two over the third are `power_prior`'s squeezes.
-    """
-    a, b, c, d = (plane[y : len(plane) - 1 + y, x : plane.shape[1] - 1 + x] for y in (0, 1) for x in (0, 1))
-    rising, falling = (b - c) / 2, (d - a) / 2
-    products = settle([2 * rising * falling, falling**2 - rising**2, falling**2 + rising**2])
-    rows = settle([plane[1:-2:2] + 1.5 * plane[2:-1:2] + plane[3::2] for plane in products])
-    return [(r[:, 1:-2:2] + 1.5 * r[:, 2:-1:2] + r[:, 3::2]) / 3.5**2 for r in rows]

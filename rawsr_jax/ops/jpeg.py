@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.fft import dctn, idctn
 from jax.typing import ArrayLike
 
 from rawsr_jax.ops.color import mix_colors
@@ -24,14 +25,6 @@ _CHROMA = np.pad([[17, 18, 24, 47],
 _TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
 
 
-def block_dct(blocks: Array, *, inverse: bool = False) -> Array:
-    """The orthonormal cosine transform of (..., 8, 8) blocks."""
-    basis = np.cos(np.pi * np.arange(8)[:, None] * (np.arange(8) + 0.5) / 8)
-    basis /= np.linalg.norm(basis, axis=1, keepdims=True)
-    basis = basis.T if inverse else basis
-    return jnp.einsum("uy,...yx,vx->...uv", basis, blocks, basis, precision="highest")
-
-
 def jpeg_round_trip(srgb: Array, quality: ArrayLike = 95, *, subsampling: tuple[int, int] = (1, 2)) -> Array:
     """(H, W, 3) in 0..1 through 8 bits and libjpeg's `quality`. Colour is averaged over `subsampling`: 4:2:2 here."""
     (height, width, _), (rows, columns) = srgb.shape, subsampling
@@ -50,5 +43,5 @@ def _quantise(plane: Array, table: np.ndarray, quality: ArrayLike) -> Array:
     percent = jnp.where(jnp.less(quality, 50), 5000 // jnp.asarray(quality), 200 - 2 * quality)
     steps = jnp.clip((table * percent + 50) // 100, 1, 255)
     blocks = plane.reshape(-1, 8, plane.shape[1] // 8, 8).swapaxes(1, 2)
-    restored = block_dct(jnp.round(block_dct(blocks) / steps) * steps, inverse=True)
+    restored = idctn(jnp.round(dctn(blocks, axes=(2, 3), norm="ortho") / steps) * steps, axes=(2, 3), norm="ortho")
     return jnp.clip(jnp.round(restored), -128, 127).swapaxes(1, 2).reshape(plane.shape)

@@ -1,4 +1,4 @@
-"""A look: the map from a neutral rendering to a camera's or a retoucher's. `engine.look` fits one."""
+"""A look: the map from a neutral rendering to a camera's or a retoucher's. `look.fit` fits one."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rawsr_jax.ops.color import Values, mix_planes, namespace, settle
+from rawsr_jax.ops.color import Values, mix_planes, namespace
+from rawsr_jax.runtime.hints import settle
 
 KNOTS = 14
 NODES = 13  # a side, of the grid that spans the picture

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.fft import dctn
 
-from rawsr_jax.ops.jpeg import block_dct
+from rawsr_jax.ops.color import linear_to_root, root_slope
 
 _LEVELS = 16  # of brightness, at which noise is measured
 _FLATTEST = 48  # one block in so many at each level is taken as free of texture
@@ -15,6 +16,11 @@ _WHITE = 0.75  # least power at high over middle frequencies for noise. Texture 
 def noise_variance(signal: Array, noise: Array) -> Array:
     """The variance at each value of `signal`, which is in sensor units of 0..1."""
     return noise[..., 0] * jnp.maximum(signal, 0) + noise[..., 1]
+
+
+def root_noise(balanced: Array, gain: Array, noise: Array) -> Array:
+    """The standard deviation, in `linear_to_root`'s units, at sensor values that have been multiplied by `gain`."""
+    return jnp.sqrt(noise_variance(balanced / gain, noise)) * gain * root_slope(linear_to_root(balanced))
 
 
 def add_noise(key: Array, signal: Array, noise: Array) -> Array:
@@ -49,7 +55,7 @@ def noise_is_plain(blocks: Array) -> Array:
 
 def _flattest(blocks: Array) -> tuple[Array, Array, Array, Array]:
     """At each level, the flattest blocks' mean and noise variance, and whether they are unclipped, and white."""
-    power, order = block_dct(blocks) ** 2, np.indices((8, 8)).sum(0)
+    power, order = dctn(blocks, axes=(1, 2), norm="ortho") ** 2, np.indices((8, 8)).sum(0)
     middle, high = ((power * band).sum((1, 2)) / band.sum() for band in ((order >= 2) & (order < 8), order >= 8))
     # Clipping at either end hides noise.
     clipped = (blocks.max((1, 2)) >= 1) | ((blocks == 0).mean((1, 2)) > 0.25)

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rawsr_jax.ops.cfa import Cell, rgb_to_planes, site_colors
-from rawsr_jax.ops.color import settle
+from rawsr_jax.ops.cfa import rgb_to_planes, site_colors
+from rawsr_jax.runtime.hints import settle
+from rawsr_jax.sampling import Cell
 
 SATURATION_HALO = 2
 """Pixels that `keep_saturated` reads to each side."""

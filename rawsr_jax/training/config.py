@@ -5,7 +5,7 @@ import copy
 from ml_collections import ConfigDict
 
 from rawsr_jax.errors import InputError
-from rawsr_jax.ops.capture import CONDITIONS
+from rawsr_jax.ops.conditions import CONDITIONS
 
 
 def default_config(model: str = "fast", **settings: object) -> ConfigDict:

@@ -9,13 +9,14 @@ from ml_collections import ConfigDict
 
 from rawsr_jax import ops
 from rawsr_jax.models import Shot, Upscaler
+from rawsr_jax.runtime.hints import settle
 from rawsr_jax.training.sources import Scene
 
 
 class Example(NamedTuple):
     """One capture, its target in the model's output space, and the camera's matrix.
 
-    `lift` is the part of the shot's gains that the finished picture does not show: the engine brightens a dark frame
+    `lift` is the part of the shot's gains that the finished picture does not show: the pipeline brightens a dark frame
     for the model, and darkens the result again.
     """
 
@@ -45,11 +46,17 @@ def make_example(key: Array, scene: Scene, model: Upscaler, config: ConfigDict) 
 
     conditions = ops.CONDITIONS[config.conditions]
     degradation = ops.draw_degradation(degradation_key, conditions)
-    mosaic = ops.capture(noise_key, camera_rgb, degradation, mode="valid", pipeline=ops.Pipeline(**config.pipeline))
+    if degradation.history is not None:
+        grey = degradation.history == ops.MONOCHROME
+        camera_rgb = jnp.where(grey, camera_rgb[..., 1:2], camera_rgb)
+        camera = camera._replace(gains=jnp.where(grey, camera.gains[1], camera.gains))
+    pipeline, period = ops.Pipeline(**config.pipeline), model.sampling.period
+    mosaic = ops.capture(noise_key, camera_rgb, degradation, sampling=model.sampling, mode="valid", pipeline=pipeline)
     noise = _as_estimated(doubt_key, degradation.noise)
-    if degradation.flaws is not None:  # as the engine does, so that the model learns to deal with what that misses
-        mosaic = ops.remove_hot_pixels(jnp.pad(ops.settle([mosaic])[0], 3, "reflect"), noise)
-    shot = Shot(ops.settle([mosaic])[0], camera.gains * lift, noise, ops.blur_shape(degradation.kernel))
+    if degradation.flaws is not None and mosaic.ndim == 2:  # as the pipeline does, so the model learns what that misses
+        rim = max(period) + 1
+        mosaic = ops.remove_hot_pixels(ops.pad_mosaic(settle([mosaic])[0], rim, (rim, rim), period), noise, period)
+    shot = Shot(settle([mosaic])[0], camera.gains * lift, noise, ops.blur_shape(degradation.kernel))
     look = scene.look
     if look is None and config.vary_style:
         look = ops.draw_look(jax.random.fold_in(camera_key, 1))

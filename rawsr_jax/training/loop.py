@@ -21,6 +21,7 @@ from rawsr_jax import __version__
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import whole_or_absent
 from rawsr_jax.models import Upscaler, Weights, build_model, load_weights
+from rawsr_jax.models.bayes import Bayes
 from rawsr_jax.training import data
 from rawsr_jax.training.checkpoints import Checkpoints
 from rawsr_jax.training.config import check_config
@@ -53,6 +54,8 @@ class Run:
     def __init__(self, config: ConfigDict, workdir: Path) -> None:
         check_config(config)
         self.model = build_model(config.model, config.settings.to_dict())
+        if isinstance(self.model, Bayes):
+            raise InputError("config.model is bayes, which is solved and has nothing to train")
         if config.crop % (multiple := max(self.model.stride, 4)) or config.crop < 32:
             raise InputError(f"config.crop must be a multiple of {multiple}, and at least 32")
         self.source, self.validation = data.open_sources(config, say)

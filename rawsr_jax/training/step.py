@@ -1,7 +1,7 @@
 """The training step: one pmap, with the degradation inside it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,8 @@ from ml_collections import ConfigDict
 from rawsr_jax import ops
 from rawsr_jax.models import Upscaler
 from rawsr_jax.models.base import blank_shot
+from rawsr_jax.runtime.hints import settle
+from rawsr_jax.runtime.kernels import run_model
 from rawsr_jax.training.examples import Example, make_example
 from rawsr_jax.training.optimizers import build_optimizer, learning_rate
 from rawsr_jax.training.sources import Scene
@@ -51,7 +53,7 @@ class Report(NamedTuple):
 
 def initial_state(model: Upscaler, config: ConfigDict, variables: Any = None) -> State:
     """The state at step 0, with random variables unless they are given."""
-    variables = dict(variables or model.init(jax.random.key(config.seed), blank_shot(config.crop)))
+    variables = dict(variables or model.init(jax.random.key(config.seed), blank_shot(config.crop, model.sampling)))
     params = variables.pop("params")
     return State(jnp.zeros((), jnp.int32), params, params, variables, build_optimizer(config).init(params))
 
@@ -69,7 +71,9 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
         flat = errors.reshape(len(errors), -1)
         losses = jnp.abs(flat).mean(1) if config.loss == "l1" else jnp.sqrt((flat**2).mean(1) + 1e-5)
         if config.grid_penalty:
-            losses += config.grid_penalty * (_grid(errors) + tint)
+            losses += config.grid_penalty * (
+                sum(_grid(errors, n) for n in {2, max(model.sampling.period[0] // 2, 2)}) + tint
+            )
         return jnp.sum((losses + _PROBE_WEIGHT * probe_loss) * (batch.index < config.batch_size)) / config.batch_size
 
     def step(state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
@@ -103,11 +107,14 @@ def build_validation(model: Upscaler, config: ConfigDict) -> Callable[[Any, Scen
     return validate
 
 
-def _grid(errors: Array) -> Array:
-    """(B,) size of the part of each error that repeats every 8 pixels. The eye finds it long before PSNR does."""
-    batch, _, height, width, _ = errors.shape
-    pattern = errors.reshape(batch, 3, height // 2, 2, width // 2, 32).mean(2).mean(3).reshape(batch, 3, -1)
-    return jnp.sqrt(pattern.var(2).mean(1) + 1e-8)
+def _grid(errors: Array, period: int) -> Array:
+    """(B,) size of the part of each error that repeats after `period` blocks of 4x4 pixels.
+
+    The network's levels repeat after 2, and X-Trans after 3. The eye finds such a grid long before PSNR does.
+    """
+    batch, side = len(errors), errors.shape[2] // period
+    cells = errors[:, :, : side * period, : side * period].reshape(batch, 3, side, period, side, -1)
+    return jnp.sqrt(cells.mean(2).mean(3).reshape(batch, 3, -1).var(2).mean(1) + 1e-8)
 
 
 def _tint(output: Array, target: Array, border: int) -> Array:
@@ -135,12 +142,12 @@ def _errors(
     """
     shot, tint, probe_loss = examples.shot, jnp.zeros(()), jnp.zeros(())
     if model.estimates_blur and shot.blur is not None:
-        estimate, precision = cast(tuple[Array, Array], model.apply(variables, shot, method="probe"))
+        estimate, precision = run_model(model, variables, shot, method="probe")
         blur = shot.blur[:, : estimate.shape[-1]]
         weights = np.where(np.arange(blur.shape[-1]) == 0, 1 / 3, 2 / 3 / (blur.shape[-1] - 1))  # width matters most
         probe_loss = (precision * ((estimate - blur) ** 2 * weights).sum(-1) - jnp.log(precision) + 5) / 2
         shot = shot._replace(blur=blur + trust * (jax.lax.stop_gradient(estimate) - blur))
-    output = cast(Array, model.apply(variables, shot))
+    output = run_model(model, variables, shot)
     if model.linear_output:  # where the sensor is full, more is as good as white, so ringing learns to stay above it
         white = shot.gains[:, None, None]
         output = jnp.where(examples.target >= white, jnp.minimum(output, white), output)
@@ -148,7 +155,7 @@ def _errors(
 
     def as_scored(image: Array, matrix: Array, lift: Array) -> list[Array]:
         inner = slice(border // 4, -border // 4 or None)
-        planes = ops.settle([plane[inner, inner] * (1 / lift) for plane in ops.rgb_to_planes(image)])
+        planes = settle([plane[inner, inner] * (1 / lift) for plane in ops.rgb_to_planes(image)])
         if not model.linear_output:
             return planes if leak else [jnp.clip(plane, 0, 1) for plane in planes]
         # Clipping leaks, so that what a DNG keeps beyond white and outside sRGB is learned too.

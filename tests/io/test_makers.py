@@ -11,10 +11,10 @@ from PIL import Image
 from PIL.TiffImagePlugin import IFDRational
 
 from rawsr_jax import upscale, upscale_files
+from rawsr_jax.app.photograph import Photograph
 from rawsr_jax.frame import Box
 from rawsr_jax.io import raws
 from rawsr_jax.io.metadata import raw_metadata
-from rawsr_jax.photo.photograph import Photograph
 
 MAKERS = Path(__file__).parent.parent / "makers"
 
@@ -48,7 +48,7 @@ def test_an_unknown_matrix_is_fitted_to_the_preview(tmp_path):
 
 def test_a_grey_bitmap_is_no_black_and_white_look(tmp_path):
     sketch = fx.scene(24, 32).mean(-1, keepdims=True).repeat(3, -1)
-    assert Photograph(fx.write_dng(tmp_path / "a.dng", fx.captured(fx.scene()), preview=sketch), None).look is None
+    assert Photograph(fx.write_dng(tmp_path / "a.dng", fx.captured(fx.scene()), preview=sketch), "bayes").look is None
 
 
 def with_exif(path, own):

@@ -9,7 +9,6 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from rawsr_jax import InputError
-from rawsr_jax.engine.overview import overview
 from rawsr_jax.frame import Box
 from rawsr_jax.io import dng, dng_color, references
 from rawsr_jax.io.images import read_image
@@ -18,6 +17,7 @@ from rawsr_jax.io.png_color import as_profile
 from rawsr_jax.io.raws import read_raw
 from rawsr_jax.io.results import read_stamp
 from rawsr_jax.io.writers import Canvas, write_image
+from rawsr_jax.measure.overview import overview
 
 PIXELS = np.zeros((8, 8, 3), "u2")
 
@@ -39,7 +39,8 @@ def use_raw(path):
     list(references.automatic_references(path, raw, False, []))
     tags = dng_color.color_tags(raw, metadata, dng_color.baseline_exposure(raw, 0.1), stripped=False)
     tags += dng_color.placed_tags(raw, region)
-    canvas, lens = Canvas(PIXELS.shape, "uint16", metadata=metadata), dng.lens_opcodes(raw, region)[0]
+    canvas = Canvas(PIXELS.shape, "uint16", metadata=metadata)
+    lens = dng.lens_opcodes(raw, region, dng.stated_distortion(raw))[0]
     dng.write_dng(path.with_name("result.dng"), canvas, [PIXELS], PIXELS.astype("u1"), tags, lens)
 
 

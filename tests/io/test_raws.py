@@ -118,7 +118,7 @@ def test_gain_maps_are_applied(tmp_path, code):
 
 
 @pytest.mark.parametrize("kind", ["X-Trans", "four-colour", "monochrome", "without a mosaic"])
-def test_other_sensors_get_the_bayesian_solve_and_say_so(tmp_path, kind):
+def test_other_sensors_are_restored_and_the_bayesian_solve_is_named(tmp_path, kind):
     truth, path = TRUTH, tmp_path / "a.dng"
     if kind == "X-Trans":
         fx.write_dng(path, VALUES[1:, 2:], fx.X_TRANS, orientation=3)
@@ -135,7 +135,7 @@ def test_other_sensors_get_the_bayesian_solve_and_say_so(tmp_path, kind):
     else:
         fx.write_dng(path, VALUES, None)
     (outcome,), (linear,) = upscale_files(path), upscale_files(path, format="dng")
-    assert kind in outcome.message and "Bayesian solve" in outcome.message
+    assert (f"{kind} sensor: Bayesian solve" in outcome.message) == (kind == "four-colour")
     assert fx.psnr(tifffile.imread(outcome.destination), truth) > 29
     assert fx.psnr(fx.libraw(linear.destination), truth) > 29
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rawsr_jax.models import Shot, Softening, load_weights
-from rawsr_jax.models.base import centre_crop
+from rawsr_jax.models.feature_maps import centre_crop
 from rawsr_jax.training.growth import can_grow, grown_variables
 
 STORED = Path(__file__).parent.parent / "stored" / "weights_1"

@@ -12,9 +12,9 @@ from configs import data_ablation, dual, dual_real, table1
 from rawsr_jax import InputError, upscale, upscale_files
 from rawsr_jax.models import Weights, build_model, load_weights
 from rawsr_jax.models.base import blank_shot
-from rawsr_jax.models.layers import TransposedConv
-from rawsr_jax.models.weights import SHIPPED
-from rawsr_jax.models.winograd import convolve_3x3
+from rawsr_jax.models.paper.layers import TransposedConv
+from rawsr_jax.models.weights import FORMAT_VERSION, SHIPPED
+from rawsr_jax.runtime.winograd import convolve_3x3
 from rawsr_jax.training.optimizers import learning_rate
 
 KEY = jax.random.key(0)
@@ -107,13 +107,16 @@ def test_the_transposed_convolution_is_flaxs(size):
 def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
     x, kernel = jax.random.normal(KEY, (2, height, 6, 3)), jax.random.normal(jax.random.key(1), (3, 3, 3, 32))
 
-    def with_gradients(convolve):
-        def apply(x, kernel):
-            return convolve(x, kernel, (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
-
+    def with_gradients(apply):
         return apply(x, kernel), *jax.grad(lambda *both: jnp.sin(apply(*both)).sum(), (0, 1))(x, kernel)
 
-    ours, theirs = jax.jit(lambda: (with_gradients(convolve_3x3), with_gradients(jax.lax.conv_general_dilated)))()
+    def xlas(x, kernel):
+        return jax.lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+    def winograds(x, kernel):
+        return convolve_3x3(x, kernel, int(padding == "SAME"))
+
+    ours, theirs = jax.jit(lambda: (with_gradients(winograds), with_gradients(xlas)))()
     for a, b in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-3)
 
@@ -155,7 +158,7 @@ def test_an_exported_dual_network_runs_on_a_raw_but_not_to_dng(tmp_path):
     "header, cause",
     [
         (None, "not a rawsr-jax weights file"),
-        ({"format_version": 3}, "upgrade"),
+        ({"format_version": FORMAT_VERSION + 1}, "upgrade"),
         ({"model": "other"}, "unknown model"),
         ({"settings": {"size": 1}}, "wrong settings"),
         ({"model": "vdsr", "settings": {"depth": 10**9}}, "does not hold the arrays"),

@@ -71,7 +71,9 @@ def test_capture_is_equation_1():
     drawn = ops.draw_degradation(KEY, ops.CONDITIONS["blind"])._replace(noise=jnp.zeros(2))
     blurred = ndimage.convolve(scene, np.asarray(drawn.kernel)[..., 1:2], mode="reflect")
     expected = fx.mosaicked(fx.halved(blurred), fx.CELLS["GBRG"])
-    np.testing.assert_allclose(ops.capture(KEY, scene, drawn, order="GBRG"), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        ops.capture(KEY, scene, drawn, sampling=ops.sensor_sampling(((1, 2), (0, 1)), 3)), expected, atol=1e-5
+    )
     inner = fx.mosaicked(fx.halved(blurred[10:-10, 10:-10]))
     np.testing.assert_allclose(ops.capture(KEY, scene, drawn, mode="valid"), inner, atol=1e-5)
 

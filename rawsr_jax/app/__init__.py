@@ -1,0 +1,1 @@
+"""What users run: photographs, batches and the command line."""

@@ -1,0 +1,1 @@
+"""`rawsr view`: a page in the browser, on which to try settings at 100% and export."""

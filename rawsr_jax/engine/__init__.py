@@ -1,1 +1,0 @@
-"""Arrays in, arrays out, for any model: registration, the look, and tiles."""

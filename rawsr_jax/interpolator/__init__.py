@@ -1,0 +1,1 @@
+"""The Bayesian interpolator for ordinary images, with the prior that it estimates."""

@@ -1,0 +1,1 @@
+"""What is found once for a frame: saturation, exposure, noise, fringes and blur."""

@@ -1,0 +1,1 @@
+"""From a frame to bands of pixels: mend, restore, render, straighten, resize."""

@@ -1,0 +1,169 @@
+"""A frame through the whole pipeline: the tile program at twice the size, then straightening and resizing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from rawsr_jax import ops
+from rawsr_jax.distortion import Distortion
+from rawsr_jax.errors import InputError, UsageError
+from rawsr_jax.frame import Box, Frame, mirrored_window
+from rawsr_jax.measure.measurements import Measurements
+from rawsr_jax.models.weights import solved_weights
+from rawsr_jax.pipeline.controls import Controls, blur_spread, scaled_blur
+from rawsr_jax.pipeline.plan import Plan, Settings
+from rawsr_jax.pipeline.straighten import Straighten
+from rawsr_jax.pipeline.tile_program import render_tile
+from rawsr_jax.runtime.tiler import Progress, Stage, Tiles
+
+SCALES = (0.25, 4)
+# In raw pixels. Past the first, glibc maps a tile's scratch memory anew each time; only a wide halo makes up for that.
+_CPU_TILE, _WIDE_HALO_TILE, _ACCELERATOR_TILE = 304, 408, 1536
+
+
+@dataclass(frozen=True, eq=False)
+class Finish:
+    """How restored values become pixels: a neutral rendering, any look, and any change of colour space."""
+
+    matrix: np.ndarray | None  # (3, C) white-balanced values to linear RGB; None keeps camera RGB, for a DNG
+    gamma: float | None = None
+    look: ops.Look | None = None
+    output_matrix: np.ndarray | None = None
+    output_gamma: float | None = None
+    dtype: str = "uint16"
+    exposure: float = 0  # stops, before the look
+
+
+def check_scale(scale: float) -> None:
+    """Raise `UsageError` if it is out of range."""
+    if not SCALES[0] <= scale <= SCALES[1]:
+        raise UsageError(f"the scale must be from {SCALES[0]} to {SCALES[1]}, not {scale}")
+
+
+class Enlarger:
+    """One frame, measured and ready. A region is in the straightened picture's square pixels, before `scale`.
+
+    A model that needs a reference is given a rendering of the raw, unless `reference` has (H, W, 3) float32 sRGB that
+    is aligned with the frame's counts. `live` is for a view, which asks for small boxes and goes on changing the
+    controls: one program then serves all their values.
+    """
+
+    def __init__(
+        self,
+        frame: Frame,
+        measured: Measurements,
+        finish: Finish,
+        controls: Controls | None = None,
+        *,
+        scale: float = 2,
+        distortion: Distortion | None = None,
+        live: bool = False,
+        tile: int | None = None,
+        reference: np.ndarray | None = None,
+    ) -> None:
+        controls, varying = controls or Controls(), live and controls is not None
+        self.frame, self.scale, self._reference, self._live = frame, scale, reference, live
+        model = measured.weights.model
+        plan = Plan(
+            frame.sampling,
+            model,
+            tile or _tile_side(model.halo),
+            finish.dtype,
+            blend=not model.estimates_blur and (varying or controls.strength != 1),
+            grain=varying or controls.denoise != 1,
+            camera_rgb=finish.matrix is None,
+            shaded=bool(np.ptp(frame.shading, axis=(0, 1)).any()),
+            look_gamma=finish.gamma,
+            output_gamma=finish.output_gamma,
+        )
+        self.plan = replace(plan, tile=plan.tile // plan.stride * plan.stride)
+        self._settings = jax.device_put(_settings(self.plan, frame, measured, finish, controls))
+        doubled, self.size = (2 * frame.crop.height, 2 * frame.crop.width), tuple(map(self._scaled, frame.size))
+        stages: list[Stage] = [Straighten(distortion, doubled)] if distortion else []
+        if self.size != doubled:
+            from rawsr_jax.pipeline.resize import Resize  # SciPy is slow to import
+
+            stages.append(Resize(doubled, (self.size[0], self.size[1])))
+        channels = frame.channels if finish.matrix is None else 3
+        self._tiles = Tiles(self._compute, 2 * self.plan.tile, channels, finish.dtype, stages=stages)
+
+    def box(self, region: Box | None = None) -> Box:
+        """Where a region lies in the result."""
+        if region is None:
+            return Box(0, 0, self.size[1], self.size[0])
+        width, height = self._scaled(region.width), self._scaled(region.height)
+        x, y = (
+            min(round(start * self.scale), room)
+            for start, room in zip(region, (self.size[1] - width, self.size[0] - height))
+        )
+        return Box(x, y, width, height)
+
+    def bands(self, region: Box | None = None, progress: Progress | None = None) -> Iterator[np.ndarray]:
+        """The result from top to bottom, as (rows, width, C) arrays."""
+        return self._on_grid(self.box(region)).bands(self.box(region), progress)
+
+    def pixels(self, region: Box | None = None) -> np.ndarray:
+        """The result as one array."""
+        return self.pixels_in(self.box(region))
+
+    def pixels_in(self, box: Box) -> np.ndarray:
+        """A box of the result's own pixels."""
+        return self._on_grid(box).pixels(box)
+
+    def _scaled(self, length: int) -> int:
+        return max(round(length * self.scale), 1)
+
+    def _on_grid(self, box: Box) -> Tiles:
+        """The grid is the frame's, so a crop has the full run's very pixels. A live view takes the fewest tiles."""
+        first, crop = self._tiles.needs(box) if self._live else Box(0, 0, 0, 0), self.frame.crop
+        y, x = (
+            2 * (start // 2 - (start // 2 + edge - origin) % self.plan.stride)
+            for start, edge, origin in zip((first.y, first.x), (crop.y, crop.x), self.frame.origin)
+        )
+        return replace(self._tiles, anchor=(y, x))
+
+    def _compute(self, y: int, x: int) -> np.ndarray:
+        plan, crop, reference = self.plan, self.frame.crop, self._reference
+        top, left = crop.y + y // 2, crop.x + x // 2
+        window = self.frame.window(top - plan.halo, left - plan.halo, *(plan.tile + 2 * plan.halo,) * 2)
+        bounds = (np.array([[y // 2], [x // 2]]) + [0, plan.tile]) / [[crop.height], [crop.width]]
+        if reference is not None:
+            around = Box(left - plan.reach, top - plan.reach, *(plan.tile + 2 * plan.reach,) * 2)
+            reference = mirrored_window(reference, around, (2, 2))
+        pixels, finite = render_tile(plan, self._settings, window, bounds.astype(np.float32), reference)
+        if not finite:
+            raise InputError("the model gave values that are not finite; its weights may be damaged")
+        return np.asarray(pixels)
+
+
+def _settings(plan: Plan, frame: Frame, measured: Measurements, finish: Finish, controls: Controls) -> Settings:
+    shading = frame.shading * np.ones(frame.channels, np.float32)
+    blur = scaled_blur(measured.blur, controls.strength) if plan.model.estimates_blur else measured.blur
+    return Settings(
+        gains=frame.gains.astype(np.float32),
+        lift=measured.lift,
+        noise=measured.noise,
+        fringes=measured.fringes,
+        blur=blur,
+        half_size=np.array(frame.size, np.float32) / np.float32(np.hypot(*frame.size)),
+        shading=np.moveaxis(shading / frame.headroom if finish.matrix is None else shading, -1, 0),
+        white=np.float32(frame.white),
+        top=np.float32(frame.top),
+        exposure=np.float32(2**finish.exposure),
+        matrix=finish.matrix,
+        look=finish.look,
+        output_matrix=finish.output_matrix,
+        strength=np.float32(controls.strength),
+        grain=np.float32(np.sqrt(1 - controls.denoise)),
+        spread=blur_spread(blur) * plan.model.linear_output,
+        variables=measured.weights.variables,
+        plain_variables=plan.plain and solved_weights(plan.plain).variables,
+    )
+
+
+def _tile_side(halo: int) -> int:
+    if jax.default_backend() != "cpu":
+        return _ACCELERATOR_TILE
+    return _CPU_TILE if 6 * halo < _CPU_TILE else _WIDE_HALO_TILE

@@ -1,0 +1,1 @@
+"""How it runs: the tiler, convolution kernels, compiler hints and the cache."""

@@ -1,0 +1,17 @@
+"""The one hint that the maths gives the compiler. It changes no value."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def settle(planes: list[Any]) -> list[Any]:
+    """Have XLA store these. It would otherwise recompute them for each use, or fuse them with a slow shuffle."""
+    if isinstance(planes[0], np.ndarray):
+        return planes
+    if jax.__version_info__ >= (0, 12):
+        return jax.lax.optimization_barrier(planes)
+    # Earlier XLA drops a barrier before it fuses, but cannot fuse across a branch. The other is only for NaN.
+    first = planes[0].ravel()[0]
+    return jax.lax.cond(first == first, lambda same: same, lambda same: [plane + first for plane in same], planes)

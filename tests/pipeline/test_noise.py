@@ -1,0 +1,71 @@
+import fixtures as fx
+import jax
+import numpy as np
+import pytest
+import skimage.data
+from scipy import ndimage
+
+from rawsr_jax import ops, upscale, upscale_files
+from rawsr_jax.app.photograph import Photograph
+
+ENGINES = [("fast", fx.CELLS["RGGB"]), ("bayes", fx.CELLS["RGGB"]), ("bayes", fx.X_TRANS)]
+
+
+def noisy(values, shot, read):
+    return values + np.random.default_rng(0).normal(size=values.shape) * np.sqrt(shot * values + read)
+
+
+@pytest.mark.parametrize("model, cell", ENGINES)
+def test_dead_pixels_leave_no_mark(tmp_path, model, cell):
+    values = noisy(np.linspace([0.1, 0.3, 0.2], [0.2, 0.25, 0.1], 192)[:, None].repeat(192, 1), 3e-5, 4e-8)
+    clean = upscale(fx.write_dng(tmp_path / "a.dng", values, cell), model=model)
+    values[np.arange(10, 180, 17), np.arange(12, 180, 18)] = values[60, 140:142] = 0
+    marks = upscale(fx.write_dng(tmp_path / "a.dng", values, cell), model=model).astype(int) - clean
+    assert np.abs(marks).max() / 257 < 6
+
+
+@pytest.mark.parametrize("name", ["astronaut", "coffee", "page"])
+def test_a_sharp_picture_has_no_site_taken_for_dead(name):
+    scene = np.atleast_3d(getattr(skimage.data, name)()) / 255 * np.ones(3)
+    mosaic = noisy(fx.mosaicked(fx.captured(scene[: len(scene) // 2 * 2])), 3e-5, 4e-8).astype("f4")
+    assert (jax.jit(ops.remove_hot_pixels)(mosaic, np.array([3e-5, 4e-8])) <= mosaic[3:-3, 3:-3]).all()
+
+
+@pytest.mark.parametrize("model, cell", ENGINES)
+@pytest.mark.parametrize("level, shot, read", [(0.004, 1e-3, 9e-6), (0.02, 4e-3, 4e-5)])
+def test_removing_noise_neither_darkens_nor_tints_shadows(tmp_path, model, cell, level, shot, read):
+    color = level / fx.GAINS
+    path = fx.write_dng(tmp_path / "a.dng", noisy(np.broadcast_to(color, (384, 384, 3)), shot, read), cell, black=1024)
+    (outcome,) = upscale_files(path, format="dng", model=model)
+    np.testing.assert_allclose(fx.read_linear(outcome.destination)[0].mean((0, 1)), color, rtol=0.04)
+
+
+@pytest.mark.parametrize(
+    "stated, believed", [((1.2e-3, 1e-6), True), ((2e-2, 1e-6), False), ((1e-3, 1e-2), False), ((1e-5, 1e-9), False)]
+)
+def test_a_noise_profile_is_believed_only_if_the_pixels_bear_it_out(tmp_path, stated, believed):
+    values = noisy(ndimage.gaussian_filter(fx.sensed(fx.scene(384, 512)), (1, 1, 0)), 1e-3, 1e-6)
+    told, untold = (
+        Photograph(fx.write_dng(tmp_path / "a.dng", values, tags=tags), "bayes").measured.noise
+        for tags in ([(51041, "d", 2, stated)], [])
+    )
+    np.testing.assert_allclose(told, stated if believed else untold, rtol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["fast", "bayes"])
+def test_greens_that_disagree_by_place_leave_no_weave(tmp_path, model):
+    values = noisy(np.full((256, 256, 3), 0.3) / fx.GAINS, 1e-4, 1e-7)
+
+    def weave():
+        result = upscale(fx.write_dng(tmp_path / "a.dng", values), model=model) / 257
+        sides = np.stack([result[:, :128], result[:, -128:]])
+        return sides.reshape(2, 128, 4, 32, 4, 3).mean((1, 3)).std((1, 2)).max()
+
+    equal = weave()
+    values[1::2, :, 1] *= np.linspace(0.98, 1.02, 256)
+    assert weave() < equal + 0.05 < 0.13
+
+
+def test_the_finest_stripes_are_not_taken_for_unequal_greens():
+    stripes = np.tile([[0.3], [0.4]], (20, 40))
+    assert np.abs(ops.green_imbalance(stripes, np.array([1e-4, 1e-7]))).max() < 1e-4

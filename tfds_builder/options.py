@@ -17,7 +17,7 @@ class Options:
     make: str = ""
     test_share: float = 0.1
     max_noise: float = 0.04
-    min_sharpness: float = 0.6
+    min_sharpness: float = 0.4  # real raws in focus measured 0.53 to 0.96, and under 0.2 once blurred by a pixel
     tile: int = 576
     test_size: int = 2048
     shard_megabytes: int = 128

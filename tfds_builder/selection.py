@@ -46,6 +46,7 @@ def list_photos(options: Options) -> list[Photo]:
     targets = {_key(path): path for path in _find(options.targets, IMAGE_SUFFIXES)} if options.targets else None
     photos: list[Photo] = []
     first_with: dict[str, str] = {}
+    tested: set[str] = set()
     # The test sources come first, so that a copy of a test photograph among the others is the one left out.
     for folder, fixed in [*((f, "test") for f in options.test_source), *((f, "") for f in options.source)]:
         paths = _find(folder, RAW_SUFFIXES | IMAGE_SUFFIXES)
@@ -57,11 +58,13 @@ def list_photos(options: Options) -> list[Photo]:
                 "it is a rendering of the raw beside it": path.suffix.lower() in IMAGE_SUFFIXES
                 and path.with_suffix("") in raws,
                 f"it is a copy of {first_with.get(digest)}": digest in first_with,
+                "a test photograph has its name": split == "train" and key in tested,
                 "it is in neither list": not split,
                 "it has no retouched target": targets is not None and key not in targets,
             }
             skipped = next((reason for reason, holds in reasons.items() if holds), "")
             first_with.update({} if skipped else {digest: name})
+            tested.update([key] if fixed else [])
             photos.append(Photo(name, path, digest, split, (targets or {}).get(key), skipped))
     if missing := set().union(*lists.values()) - {_key(photo.path) for photo in photos}:
         raise InputError(f"{len(missing)} listed name(s) match no file in the source, such as {min(missing)!r}")

@@ -1,12 +1,14 @@
 """The builder. A build's config is named after a hash of its sources and options, so an old one is never reused."""
 
+import contextlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets as tfds
 
-from rawsr_jax.errors import InputError
+from rawsr_jax.errors import InputError, MissingDataset
 from rawsr_jax.training import dataset
 from tfds_builder import selection
 from tfds_builder.options import Options
@@ -28,36 +30,37 @@ class RawSr(tfds.core.ShardBasedBuilder):
     ]
 
     def __init__(self, *, options: Options | None = None, config: Any = "blind", **kwargs: Any) -> None:
-        """Without `options`, as under `tfds build`, the source is the manual folder given to `download_and_prepare`."""
-        self.conditions, self._kwargs = (
-            getattr(config, "name", config or "blind"),
-            {**kwargs, "file_format": "array_record"},
-        )
+        """Without `options` it opens the build that was asked for last, or waits for `tfds build`'s manual folder."""
+        name, self.options = getattr(config, "name", config or "blind"), options
+        self.conditions, self._kwargs = re.sub(r"_[0-9a-f]{12}$", "", name), {**kwargs, "file_format": "array_record"}
         if self.conditions not in dataset.CONFIGS:
-            raise InputError(f"the config must be {' or '.join(dataset.CONFIGS)}, not {self.conditions!r}")
-        self.digest = ""
+            raise InputError(f"the config must be {' or '.join(dataset.CONFIGS)}, not {name!r}")
         if options:
-            self._take(options)
-        else:
-            super().__init__(config=self.conditions, **self._kwargs)
+            self.photos = selection.list_photos(options)
+            self.digest = selection.build_digest(self.photos, options)
+            name = f"{self.conditions}_{self.digest[:12]}"
+        elif name == self.conditions:
+            with contextlib.suppress(MissingDataset):
+                name = dataset.latest_build(name, kwargs.get("data_dir")).parent.name
+        super().__init__(config=name if name == self.conditions else tfds.core.BuilderConfig(name), **self._kwargs)
 
     def download_and_prepare(self, *, download_config: Any = None, **kwargs: Any) -> None:
         download_config = (download_config or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
-        if not self.digest:
-            self._take(Options(source=(str(download_config.manual_dir),) if download_config.manual_dir else ()))
-        super().download_and_prepare(download_config=download_config, **{**kwargs, "file_format": None})
-        (Path(self.data_dir) / dataset.MANIFEST).touch()  # training takes the build that was asked for last
-
-    def _take(self, options: Options) -> None:
-        self.__dict__.pop("info", None)  # cached, and named after the config
-        self.options, self.photos = options, selection.list_photos(options)
-        self.digest = selection.build_digest(self.photos, options)
-        super().__init__(config=tfds.core.BuilderConfig(f"{self.conditions}_{self.digest[:12]}"), **self._kwargs)
+        if self.options:
+            super().download_and_prepare(download_config=download_config, **{**kwargs, "file_format": None})
+            (Path(self.data_dir) / dataset.MANIFEST).touch()  # which makes it the latest
+        elif download_config.manual_dir or not self.is_prepared():
+            # A build's name follows from its files, so this builder becomes the one that knows them.
+            options = Options(source=(str(download_config.manual_dir),) if download_config.manual_dir else ())
+            known = RawSr(options=options, config=self.conditions, **self._kwargs)
+            known.download_and_prepare(download_config=download_config, **kwargs)
+            self.info.__dict__, self.__dict__ = known.info.__dict__, known.__dict__  # TFDS keeps `info` apart
 
     def _info(self) -> tfds.core.DatasetInfo:
         return _LocalInfo(builder=self, description=self.__doc__, features=dataset.features(), disable_shuffling=True)
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Shard]]:
+        assert self.options
         self.photos = selection.screen(self.photos, self.options)
         by_split = {s: [p for p in self.photos if p.split == s and not p.skipped] for s in ("train", "test")}
         self.shards = {
@@ -78,6 +81,7 @@ class RawSr(tfds.core.ShardBasedBuilder):
         def entry(photo: selection.Photo) -> dict[str, Any]:
             return {"name": photo.name, "sha256": photo.digest, "noise": photo.noise, "sharpness": photo.sharpness}
 
+        assert self.options
         kept, skipped = ([p for p in self.photos if bool(p.skipped) == which] for which in (False, True))
         return {
             "format_version": dataset.FORMAT_VERSION,

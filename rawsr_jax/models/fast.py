@@ -145,12 +145,21 @@ class Fast(Upscaler):
         for n in range(self.late):
             x = block(gain=0, name=f"late_outer_{n}")(x, context)
         x = jnp.concatenate([x, Gate(3 * self.width, 1, name="head")(x, context)], -1)
-        missed = _zero_dense(48, use_bias=False, name="out")(x)
+        missed = ColorPlanes(name="out")(x)
 
         reach = len(self.base) // 2
         root = features.root if valid else jnp.pad(features.root, ((0, 0), (reach,) * 2, (reach,) * 2, (0, 0)), "edge")
-        estimate = ops.convolve_packed(centre_crop(root, x.shape[1] + 2 * reach, x.shape[2] + 2 * reach), self.base)
-        return ops.depth_to_space(ops.root_to_linear(estimate + missed / _SCALE), 4, 4)
+        root = centre_crop(root, x.shape[1] + 2 * reach, x.shape[2] + 2 * reach)
+        estimates = [ops.convolve_packed(root, weights) for weights in jnp.split(self.base, 3, -1)]
+        return ops.planes_to_rgb([ops.root_to_linear(a + b / _SCALE) for a, b in zip(estimates, missed)])
+
+
+class ColorPlanes(nn.Module):
+    """A dense layer that starts at zero, and gives `ops.rgb_to_planes`."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> list[Array]:
+        return [x @ part for part in jnp.split(self.param("kernel", nn.initializers.zeros, (x.shape[-1], 48)), 3, -1)]
 
 
 class PhaseStem(nn.Module):

@@ -22,16 +22,20 @@ from rawsr_jax.sampling import RGGB, Cell
 
 FORMAT_VERSION = 3
 SHIPPED = Path(__file__).parent.parent / "weights"
-_KEY = "rawsr"
+_KEY, _RANGES = "rawsr", "ranges/"
 
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """A model, its Flax variables, and a record of its training."""
+    """A model, its Flax variables, and a record of its training.
+
+    `ranges` bound each input channel of the layers, by their Flax paths, that a pipeline may run in 8 bits.
+    """
 
     model: Upscaler
     variables: Any
     training: dict[str, Any] = field(default_factory=dict)
+    ranges: dict[str, np.ndarray] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         """The contents of a weights file."""
@@ -42,6 +46,7 @@ class Weights:
             "training": self.training,
         }
         arrays = {k: np.ascontiguousarray(v) for k, v in traverse_util.flatten_dict(self.variables, sep="/").items()}
+        arrays |= {_RANGES + path: np.ascontiguousarray(ranges) for path, ranges in self.ranges.items()}
         return safetensors.numpy.save(arrays, {_KEY: json.dumps(header)})
 
     def digest(self) -> str:
@@ -85,10 +90,14 @@ def load_weights(name: str | Path) -> Weights:
         training = header["training"]
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError):
         raise InputError(f"{path} is not a rawsr-jax weights file, or is damaged") from None
+    ranges = {key.removeprefix(_RANGES): arrays.pop(key) for key in list(arrays) if key.startswith(_RANGES)}
+    for layer, bounds in ranges.items():
+        if bounds.shape != np.shape(arrays.get(f"params/{layer}/kernel"))[-2:-1] or not bounds.ndim:
+            raise InputError(f"{path} has ranges that do not fit its layer {layer}")
     variables = traverse_util.unflatten_dict(arrays, sep="/")
     if str(name) not in shipped:  # those are tested, and tracing a model takes a noticeable part of a second
         _check_arrays(path, model, variables)
-    return Weights(model, variables, training)
+    return Weights(model, variables, training, ranges)
 
 
 def _check_arrays(path: Path, model: Upscaler, variables: Any) -> None:

@@ -106,9 +106,8 @@ def apply_filter(image: Array, weights: Array, *, step: tuple[int, int], ratio: 
 def convolve_packed(packed: Array, weights: Array) -> Array:
     """(B, H, W, C) under (K, K, C, D) weights, wherever they fit whole, at full precision."""
     (batch, height, width, channels), size, outputs = packed.shape, len(weights), weights.shape[-1]
-    if (
-        outputs < 32 and width % 2 == 0 and size % 2
-    ):  # XLA runs twice as fast with enough outputs, so two columns go at a time
+    # XLA runs twice as fast with enough outputs, so two columns go at a time.
+    if outputs < 32 and width % 2 == 0 and size % 2:
         shifted = [jnp.pad(weights, ((0, 0), (shift, 1 - shift), (0, 0), (0, 0))) for shift in (0, 1)]
         weights = jnp.stack(shifted, -2).reshape(size, -1, 2 * channels, 2 * outputs)
         packed = packed.reshape(batch, height, -1, 2 * channels)

@@ -1,5 +1,6 @@
 """A frame through the whole pipeline: the tile program at twice the size, then straightening and resizing."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,7 @@ from rawsr_jax.pipeline.controls import Controls, blur_spread, scaled_blur
 from rawsr_jax.pipeline.plan import Plan, Settings
 from rawsr_jax.pipeline.straighten import Straighten
 from rawsr_jax.pipeline.tile_program import render_tile
+from rawsr_jax.runtime.kernels import inference_variables
 from rawsr_jax.runtime.tiler import Progress, Stage, Tiles
 
 SCALES = (0.25, 4)
@@ -79,7 +81,8 @@ class Enlarger:
             output_gamma=finish.output_gamma,
         )
         self.plan = replace(plan, tile=plan.tile // plan.stride * plan.stride)
-        self._settings = jax.device_put(_settings(self.plan, frame, measured, finish, controls))
+        settings = _settings(self.plan, frame, measured, finish, controls)
+        self._settings = itertools.cycle([jax.device_put(settings, device) for device in jax.local_devices()])
         doubled, self.size = (2 * frame.crop.height, 2 * frame.crop.width), tuple(map(self._scaled, frame.size))
         stages: list[Stage] = [Straighten(distortion, doubled)] if distortion else []
         if self.size != doubled:
@@ -132,7 +135,7 @@ class Enlarger:
         if reference is not None:
             around = Box(left - plan.reach, top - plan.reach, *(plan.tile + 2 * plan.reach,) * 2)
             reference = mirrored_window(reference, around, (2, 2))
-        pixels, finite = render_tile(plan, self._settings, window, bounds.astype(np.float32), reference)
+        pixels, finite = render_tile(plan, next(self._settings), window, bounds.astype(np.float32), reference)
         if not finite:
             raise InputError("the model gave values that are not finite; its weights may be damaged")
         return np.asarray(pixels)
@@ -158,7 +161,7 @@ def _settings(plan: Plan, frame: Frame, measured: Measurements, finish: Finish, 
         strength=np.float32(controls.strength),
         grain=np.float32(np.sqrt(1 - controls.denoise)),
         spread=blur_spread(blur) * plan.model.linear_output,
-        variables=measured.weights.variables,
+        variables=inference_variables(measured.weights),
         plain_variables=plan.plain and solved_weights(plan.plain).variables,
     )
 

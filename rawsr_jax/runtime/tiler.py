@@ -1,16 +1,18 @@
 """The tiler: tiles are computed in threads, pass through any stages, and come out as bands from top to bottom."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
+import jax
 import numpy as np
 
 from rawsr_jax.frame import Box
 
 Progress = Callable[[float], None]
-_WORKERS = 2  # one tile is cut out and copied back while the other is computed
+_MOST_ON_CPU = 8  # tiles at once, which take about 0.1 GB each. XLA spreads each over any further cores
 _BAND = 256  # rows of tiles' pixels in a band. A stage's part of it then fits the processor's cache
 
 
@@ -52,7 +54,7 @@ class Tiles:
         self, region: Box, progress: Progress | None = None, into: np.ndarray | None = None
     ) -> Iterator[np.ndarray]:
         """A region as (rows, width, C) arrays. Only the tiles under a band, and one row more, are held."""
-        whole, pool = self.needs(region), ThreadPoolExecutor(_WORKERS)
+        whole, pool = self.needs(region), ThreadPoolExecutor(worker_count())
         rows, started = max(_BAND * region.height // whole.height, 1), dict[tuple[int, int], Future]()
         try:
             for top in range(0, region.height, rows):
@@ -91,6 +93,12 @@ class Tiles:
             # A stage's need for a part may pass its need for the whole band by a pixel.
             tile = tiles[top, left].result() if (top, left) in tiles else self.compute(top, left)
             paste(out, tile, top - box.y, left - box.x)
+
+
+def worker_count() -> int:
+    """One for each core, and two for each device: a tile is cut out or copied back while another is computed."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(min(cores, _MOST_ON_CPU) if jax.default_backend() == "cpu" else 0, 2 * jax.local_device_count())
 
 
 def paste(canvas: np.ndarray, piece: np.ndarray, top: int, left: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import orbax.checkpoint as ocp
+import tensorstore
 
 from rawsr_jax.errors import InputError
 from rawsr_jax.training.step import State
@@ -50,11 +51,22 @@ class Checkpoints:
     def _restore(self, item: str, args: Any) -> Any:
         step = self._manager.latest_step()
         try:
+            if item == "state":
+                _read_through(self._folder / str(step) / item)
             return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
         except (OSError, ValueError, KeyError) as error:
             raise InputError(
                 f"{self._folder / str(step)} is damaged; remove it to go on from the one before"
             ) from error
+
+
+def _read_through(folder: Path) -> None:
+    """Meet any damage here. Orbax reads all arrays at once, and after one fails the rest print tracebacks."""
+    store = tensorstore.KvStore.open(
+        {"driver": "ocdbt", "base": {"driver": "file", "path": f"{folder.absolute()}/"}}
+    ).result()
+    for key in store.list().result():
+        store.read(key).result()
 
 
 def _plain(state: State) -> dict[str, Any]:

@@ -81,11 +81,11 @@ def batches(source: Source, config: ConfigDict, first_step: int) -> Iterator[Bat
             queue.append(pool.submit(load, step))
 
 
-def validation_scenes(source: Source, config: ConfigDict) -> Scene:
-    """Fixed crops of the scenes that training leaves out."""
-    rngs = map(np.random.default_rng, range(config.validation_size))
+def validation_scenes(source: Source, config: ConfigDict, first: int = 0, *, held_out: bool = True) -> Scene:
+    """Fixed crops, from the `first` on, of the scenes that training leaves out or of the others."""
+    rngs = map(np.random.default_rng, range(first, first + config.validation_size))
     size = scene_size(config.crop, config.conditions)
-    return _stack([source.example(rng, size, held_out=True, tries=2) for rng in rngs])
+    return _stack([source.example(rng, size, held_out=held_out, tries=2) for rng in rngs])
 
 
 def _stack(scenes: Sequence[Scene]) -> Scene:

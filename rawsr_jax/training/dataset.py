@@ -74,6 +74,11 @@ def find_build(name: str, data_dir: str = "") -> Path:
         return Path(name)
     if name not in CONFIGS:
         raise InputError(f"{name} is not a built data set: name {' or '.join(CONFIGS)}, or a folder with a {MANIFEST}")
+    return latest_build(name, data_dir)
+
+
+def latest_build(name: str, data_dir: str | None) -> Path:
+    """The folder of that config's build that was asked for last."""
     root = Path(data_dir or tfds.core.constants.get_default_data_dir()).expanduser()
     builds = [
         path for path in (root / NAME).glob(f"{name}_*/*/{MANIFEST}") if not path.parent.name.startswith("incomplete")

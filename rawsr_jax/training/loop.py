@@ -31,6 +31,8 @@ from rawsr_jax.training.step import State, build_step, build_validation, initial
 
 WEIGHTS_NAME = "weights.safetensors"
 _FIRST_REPORT = 10  # steps
+# Wider ranges round more coarsely, which shows in skies, and narrower ones clip strong edges.
+_RANGE_CROPS, _RANGE_SHARE = 256, 0.97
 
 
 def say(line: str) -> None:
@@ -164,13 +166,23 @@ class Run:
             record["started_from"] = self.started_from
         weights = Weights(self.model, state.variables(), record)
         if self.board:
-            psnr = float(self.validate(weights.variables, data.validation_scenes(self.validation, self.config)))
+            score, peaks = self.validate(weights.variables, data.validation_scenes(self.validation, self.config), 0)
+            weights.ranges.update(self._ranges(weights.variables) if peaks else {})
+            psnr = float(score)
             record["validation_psnr"] = round(psnr, 3)
             self.board.add_scalar("validation_psnr", psnr, int(state.step))
             with whole_or_absent(self.workdir / WEIGHTS_NAME) as partial:
                 partial.write_bytes(weights.to_bytes())
             say(f"step {state.step}: validation PSNR {psnr:.2f} dB on sRGB crops; wrote {self.workdir / WEIGHTS_NAME}")
         return weights
+
+    def _ranges(self, variables: Any) -> dict[str, np.ndarray]:
+        """For 8-bit layers: what most captures of the training scenes stay within."""
+        found = [
+            self.validate(variables, data.validation_scenes(self.source, self.config, first, held_out=False), first)[1]
+            for first in range(0, _RANGE_CROPS, self.config.validation_size)
+        ]
+        return jax.tree.map(lambda *peaks: np.quantile(np.vstack(peaks), _RANGE_SHARE, 0).astype("f4"), *found)
 
 
 def _check_start(start: Weights, name: str, model: Upscaler | None, workdir: Path) -> None:

@@ -14,7 +14,7 @@ from rawsr_jax import ops
 from rawsr_jax.models import Upscaler
 from rawsr_jax.models.base import blank_shot
 from rawsr_jax.runtime.hints import settle
-from rawsr_jax.runtime.kernels import run_model
+from rawsr_jax.runtime.kernels import recorded_peaks, run_model
 from rawsr_jax.training.examples import Example, make_example
 from rawsr_jax.training.optimizers import build_optimizer, learning_rate
 from rawsr_jax.training.sources import Scene
@@ -91,18 +91,22 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
     return jax.pmap(step, "devices", in_axes=(None, 0, 0, 0), out_axes=None, donate_argnums=0)
 
 
-def build_validation(model: Upscaler, config: ConfigDict) -> Callable[[Any, Scene], Array]:
-    """`validate(variables, scenes)`: mean PSNR in sRGB on fixed captures, with the model's own estimate of the blur."""
+def build_validation(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[Array, dict[str, Array]]]:
+    """`validate(variables, scenes, seed)`: mean PSNR in sRGB, with the model's own estimate of the blur.
+
+    It also gives each capture's `recorded_peaks`.
+    """
 
     @jax.jit
-    def validate(variables: Any, scenes: Scene) -> Array:
-        def score(key_and_scene: tuple[Array, Scene]) -> Array:
+    def validate(variables: Any, scenes: Scene, seed: int) -> tuple[Array, dict[str, Array]]:
+        def score(key_and_scene: tuple[Array, Scene]) -> tuple[Array, dict[str, Array]]:
             example = jax.tree.map(lambda x: x[None], make_example(*key_and_scene, model, config))
-            return -10 * jnp.log10(
-                jnp.mean(_errors(model, variables, example, config.border, 1.0, leak=0)[0] ** 2) + 1e-10
-            )
+            with recorded_peaks() as peaks:
+                errors = _errors(model, variables, example, config.border, 1.0, leak=0)[0]
+            return -10 * jnp.log10(jnp.mean(errors**2) + 1e-10), peaks
 
-        return jax.lax.map(score, (jax.random.split(jax.random.key(0), len(scenes.pixels)), scenes)).mean()
+        scores, peaks = jax.lax.map(score, (jax.random.split(jax.random.key(seed), len(scenes.pixels)), scenes))
+        return scores.mean(), peaks
 
     return validate
 

@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ from tfds_builder.options import Options
 from tfds_builder.tfds_builder import RawSr
 
 STORED = Path(__file__).parent.parent / "stored" / "dataset_1"
-SCENES = {name: fx.scene(256, 384, name) for name in ("astronaut", "coffee", "chelsea")}
+SCENES = {name: fx.scene(256, 384, name, soft=1.0) for name in ("astronaut", "coffee", "chelsea")}
 
 
 @pytest.fixture
@@ -31,7 +32,8 @@ def source(tmp_path):
 
 
 def options(source, **changes):
-    return Options(**{"source": (str(source),), "test_list": str(source.parent / "test.txt"), "tile": 96, **changes})
+    usual = {"source": (str(source),), "test_list": str(source.parent / "test.txt"), "tile": 96, "min_sharpness": 0.2}
+    return Options(**usual | changes)
 
 
 def build(source, config="blind", **changes):
@@ -48,7 +50,7 @@ def test_the_command_builds_screens_and_reports(source):
     shutil.copy(source / "astronaut.dng", source / "twin.dng")
     fx.save(source / "coffee.jpg", SCENES["coffee"])
     fx.save(source / "photo.png", SCENES["chelsea"][:128, :192])
-    flags = ["--source", source, "--data_dir", "data", "--tile=96", "--test_list=test.txt"]
+    flags = ["--source", source, "--data_dir", "data", "--tile=96", "--test_list=test.txt", "--min_sharpness=0.2"]
     log = subprocess.run(
         [sys.executable, "-m", "tfds_builder", *flags], cwd=source.parent, capture_output=True, text=True
     ).stderr
@@ -67,9 +69,9 @@ def test_the_command_builds_screens_and_reports(source):
     assert str(source) not in (folder / dataset.MANIFEST).read_text()
 
     tile = dataset.dataset_source(str(folder), "", 84).read(0)
-    assert fx.psnr(ops.camera_to_srgb(tile.pixels / 65535, tile.camera), fx.halved(SCENES["astronaut"])[:96, :96]) > 27
+    assert fx.psnr(ops.camera_to_srgb(tile.pixels / 65535, tile.camera), fx.halved(SCENES["astronaut"])[:96, :96]) > 38
     (triple,) = dataset.read_triples(folder)
-    assert fx.psnr(triple.target, fx.halved(SCENES["coffee"])) > 25
+    assert fx.psnr(triple.target, fx.halved(SCENES["coffee"])) > 40
     assert fx.psnr(triple.reference, ops.develop(triple.mosaic, triple.camera)) > 50
 
 
@@ -121,7 +123,7 @@ def test_retouched_targets_are_registered_and_train(source, tmp_path):
     for seed in range(4):
         scene = dataset.dataset_source(str(folder), "", 84).example(np.random.default_rng(seed), 84)
         neutral = np.asarray(ops.camera_to_srgb(scene.pixels / 65535, scene.camera))
-        assert fx.psnr(scene.target, fx.styled(neutral)) > 23
+        assert fx.psnr(scene.target, fx.styled(neutral)) > 35
         assert fx.tone_psnr(scene.target, ops.apply_look_to_image(neutral, scene.look)) > 36
 
     config = paper_config("srcnn", width=4)
@@ -134,6 +136,31 @@ def test_tfds_can_give_the_source_as_its_manual_folder(source, tmp_path):
     fx.save(source / "big.png", fx.scene(600, 600))
     builder.download_and_prepare(download_config=tfds.download.DownloadConfig(manual_dir=source))
     assert builder.as_data_source("train")[0]["linear"].shape == (576, 576, 3)
+
+
+def test_tfds_opens_the_latest_build_by_its_plain_name(source, tmp_path):
+    with pytest.raises(InputError, match="--source"):
+        tfds.data_source("raw_sr/blind", data_dir=tmp_path / "data")
+    for tile in (96, 80):
+        build(source, tile=tile)
+        opened = tfds.data_source("raw_sr/blind", split="train", data_dir=tmp_path / "data")
+        assert copy.deepcopy(opened)[0]["linear"].shape == (tile, tile, 3)  # as a loader's worker gets it
+
+
+def test_one_photograph_never_lands_in_both_splits(tmp_path):
+    for name in ("all/IMG_5.jpg", "all/IMG_6.jpg", "test/img_5.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    photos = selection.list_photos(Options((str(tmp_path / "all"),), (str(tmp_path / "test"),)))
+    assert [(p.name, p.split) for p in photos if not p.skipped] == [("img_5.png", "test"), ("IMG_6.jpg", "train")]
+
+
+@pytest.mark.parametrize("blur, kept", [(0.7, True), (2, False)])
+def test_default_screening_keeps_a_usual_lens_and_drops_missed_focus(tmp_path, blur, kept):
+    for name, soft in (("a", blur), ("sharp", 0)):
+        fx.write_dng(tmp_path / f"{name}.dng", fx.sensed(fx.scene(256, 384, soft=soft)))
+    chosen = Options((str(tmp_path),), tile=96)
+    assert bool(selection.screen(selection.list_photos(chosen), chosen)[0].skipped) != kept
 
 
 def test_a_data_set_of_format_1_opens_and_is_evaluated(rawsr, tmp_path):

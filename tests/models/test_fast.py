@@ -23,6 +23,13 @@ def test_weights_of_format_1_give_the_output_that_they_gave():
     np.testing.assert_allclose(output[0, ::5, ::5], np.load(STORED / "output.npy"), atol=2e-5)
 
 
+def test_weights_of_format_2_give_the_output_that_they_gave():
+    folder = STORED.with_name("weights_2")
+    weights = load_weights(folder / "fast.safetensors")
+    output = jax.jit(weights.model.apply)(weights.variables, SHOT._replace(mosaic=np.load(STORED / "mosaic.npy")))
+    np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / "output.npy"), atol=2e-5)
+
+
 def test_a_grown_network_starts_as_the_one_that_it_grew_from():
     small = load_weights(STORED / "fast.safetensors")
     large = dataclasses.replace(small.model, coarse=1, late=1, blur_terms=7)

@@ -67,6 +67,26 @@ def test_dual_config_is_the_papers_recipe():
     }
 
 
+def layer(inputs, outputs, size=3):
+    return (size * size * inputs + 1) * outputs
+
+
+DENSE_BLOCK, FUSION = layer(128, 16) + sum(layer(16 * n, 16) for n in range(1, 8)), layer(128, 128, 1)
+PARAMETERS = {  # as published, or counted from each paper's description
+    "srcnn": 20_099,
+    "vdsr": 668_227,
+    "rdn": 22_123_395,
+    "sid": 7_760_748 + layer(3, 3, 4),
+    "deepisp": layer(3, 64) + 16 * layer(64, 64) + layer(61, 64) + layer(64, 30, 1) + layer(3, 3, 4),
+    "srdensenet": layer(3, 128) + 8 * DENSE_BLOCK + layer(9 * 128, 256, 1) + layer(256, 256, 4) + layer(256, 3),
+    "full": 3_117_625,
+    "no_color_branch": 1_185_712,
+    "no_fusion": 3_117_625 - FUSION,
+    "no_raw": 3_117_625 + layer(12, 128) - layer(4, 128),
+    "global_color": 1_185_712 + layer(3, 128) + 2 * layer(128, 128) + FUSION + layer(128, 9, 1),
+}
+
+
 @pytest.mark.parametrize("row", table1.ROWS)
 def test_each_row_of_table_1_doubles_what_it_is_meant_to_see(row):
     config = table1.get_config(row)
@@ -75,8 +95,7 @@ def test_each_row_of_table_1_doubles_what_it_is_meant_to_see(row):
     unseen |= {"mosaic": None} if row in ("srcnn", "vdsr", "srdensenet", "rdn", "no_raw") else {}
     output, variables = jax.eval_shape(model.init_with_output, KEY, blank_shot()._replace(**unseen))
     assert output.shape == (1, 128, 128, 3) and model.needs_reference == ("reference" not in unseen)
-    published = {"srcnn": 20_099, "vdsr": 668_227, "sid": 7_760_748 + 147, "rdn": 22_123_395}
-    assert count(variables) == published.get(row, count(variables)) > 20_000
+    assert count(variables) == PARAMETERS[row]
 
 
 def test_gradients_reach_the_fusion_layer_through_its_zeros():
@@ -139,8 +158,10 @@ def test_the_halo_covers_the_receptive_field(name, settings):
         assert 0 < np.abs(np.flatnonzero(reached) // 2 - column).max() <= model.halo
 
 
-def test_shipped_weights_fit_their_model_and_record_their_training():
-    weights = load_weights(SHIPPED / "fast.safetensors")  # by path, the shapes are checked
+@pytest.mark.parametrize("name", ["fast", "fast_xtrans", "fast_linear"])
+def test_shipped_weights_fit_their_model_and_record_their_training(name):
+    weights = load_weights(SHIPPED / f"{name}.safetensors")  # by path, the shapes are checked
+    assert weights.ranges and (SHIPPED / f"{name}.safetensors").stat().st_size < 8e6 / 3
     assert weights.training["steps"] > 1000 and "photographs" in weights.training["data"]
 
 

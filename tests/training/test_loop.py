@@ -13,6 +13,7 @@ import fixtures as fx
 import jax
 import numpy as np
 import pytest
+from scipy import ndimage
 from training.tiny import get_config
 
 from rawsr_jax import InputError, ops, upscale
@@ -149,9 +150,12 @@ def test_smoke_trains_a_model_that_upscales(tmp_path, root):
     log = finish(start(tmp_path, config=root / "configs" / "smoke.py"))
     assert all(words in log for words in ("procedural scenes", "--config.photos", "Devices: 1", "expected time left"))
     assert any((tmp_path / "tensorboard").iterdir())
-    assert load_weights(tmp_path / WEIGHTS_NAME).variables["params"]["out"]["kernel"].any()
-    raw = fx.write_dng(tmp_path / "a.dng", fx.captured(fx.scene()))
-    assert fx.psnr(upscale(raw, model=tmp_path / WEIGHTS_NAME), fx.scene()) > 23
+    trained, untrained = (load_weights(tmp_path / WEIGHTS_NAME) for _ in range(2))
+    untrained.variables["params"]["out"]["kernel"] = 0 * trained.variables["params"]["out"]["kernel"]
+    values = fx.halved(ndimage.gaussian_filter(fx.sensed(fx.scene()), (1.3, 1.3, 0)))
+    raw = fx.write_dng(tmp_path / "a.dng", values + np.random.default_rng(0).normal(0, 0.003, values.shape))
+    better, start_score = (fx.psnr(upscale(raw, model=weights), fx.scene()) for weights in (trained, untrained))
+    assert better > start_score + 0.15
 
 
 def test_with_no_data_set_the_papers_config_runs_a_labelled_trial(tmp_path, root):
@@ -212,6 +216,13 @@ def test_a_checkpoint_of_format_1_opens_and_refuses_other_settings_or_data(tmp_p
         config.update(change)
         with pytest.raises(InputError, match=cause):
             train_and_evaluate(config, tmp_path)
+
+
+def test_a_truncated_checkpoint_gets_its_advice_alone(tmp_path):
+    shutil.copytree(STORED / "run_1" / "checkpoints", tmp_path / "checkpoints")
+    for path in (tmp_path / "checkpoints").rglob("d/*"):
+        os.truncate(path, 50)
+    assert finish(start(tmp_path), 1).endswith("is damaged; remove it to go on from the one before\n")
 
 
 @pytest.mark.parametrize("change, cause", [({"crop": 30}, "crop"), ({"loss": "l2"}, "loss"), ({"steps": 0}, "steps")])

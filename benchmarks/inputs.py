@@ -7,10 +7,13 @@ import cv2
 import numpy as np
 
 from rawsr_jax import ops
+from rawsr_jax.distortion import Distortion
+from rawsr_jax.frame import Box
 from rawsr_jax.io.dng import write_simulated_dng
+from rawsr_jax.pipeline.straighten import Straighten
 from rawsr_jax.training.scenes import procedural_scene
 
-_SIDE = 400
+_SIDE = 396  # a whole number of every pattern
 _MATRIX = np.array([[1.7, -0.6, -0.1], [-0.2, 1.6, -0.4], [0.0, -0.5, 1.5]])
 _GAINS = np.array([2.0, 1.0, 1.5])
 
@@ -32,16 +35,21 @@ def photograph(megapixels: float, seed: int = 0) -> np.ndarray:
     return _patchwork(_scenes(), megapixels, seed)
 
 
-def write_raw(path: Path, megapixels: float, seed: int = 0) -> Path:
-    """A Bayer DNG of `photograph`, with noise, colour fringes and a brightened preview."""
+def write_raw(path: Path, megapixels: float, seed: int = 0, sensor: str = "bayer", bent: bool = False) -> Path:
+    """A DNG of `photograph` with noise, colour fringes and a brightened preview, which for `bent` is lens-corrected."""
+    cell = ops.SENSORS[sensor].cell
     sensed = ops.srgb_to_linear(_scenes() / 255) @ np.linalg.inv(_MATRIX).T / _GAINS
     sensed[..., 0] = (sensed[..., 0] + np.roll(sensed[..., 0], 1, 2)) / 2  # red lies half a pixel from green
-    mosaics = np.where(np.asarray(ops.bayer_masks(_SIDE, _SIDE)), sensed, 0).sum(-1)
+    mosaics = np.array(ops.rgb_to_mosaic(sensed, cell)) if cell else sensed
     mosaics += np.random.default_rng(seed).normal(size=mosaics.shape) * np.sqrt(5e-5 * mosaics + 1e-7)
     picture = photograph(megapixels, seed)
     zoom = min(1620 / picture.shape[1], 1)
     preview = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    if bent:
+        (height, width), lens = preview.shape[:2], Distortion((2, 3), np.array([1, -0.04, 0, 0]))
+        stage, whole = Straighten(lens, (height, width)), Box(0, 0, width, height)
+        preview = stage.apply(preview[stage.needs(whole).slices], whole)
     path.parent.mkdir(parents=True, exist_ok=True)
     mosaic = _patchwork(mosaics.astype(np.float32), megapixels, seed)
-    write_simulated_dng(path, mosaic, _MATRIX, _GAINS, (255 * (preview / 255) ** 0.85).astype(np.uint8))
+    write_simulated_dng(path, mosaic, _MATRIX, _GAINS, (255 * (preview / 255) ** 0.85).astype(np.uint8), cell)
     return path

@@ -50,10 +50,10 @@ class Bench:
         self.rate = self.stages("convolution")["GFLOP/s"]
         self.large = args.raw or self.raw(args.megapixels)
 
-    def raw(self, megapixels: float) -> Path:
+    def raw(self, megapixels: float, sensor: str = "bayer", bent: bool = False) -> Path:
         """A raw of that size."""
-        path = self.folder / f"{megapixels:g}.dng"
-        return path if path.exists() else inputs.write_raw(path, megapixels)
+        path = self.folder / f"{megapixels:g}_{sensor}_{bent}.dng"
+        return path if path.exists() else inputs.write_raw(path, megapixels, 0, sensor, bent)
 
     def run(self, *command: object, cache: bool = True) -> Timing:
         """Time a command, with no earlier result in its way."""
@@ -70,10 +70,11 @@ class Bench:
         seconds, peak = map(float, last.split())
         return Timing(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9, "\n".join(lines) or done.stderr)
 
-    def upscale(self, path: Path, *options: object) -> Timing:
+    def upscale(self, path: Path, *options: object, before: str = "") -> Timing:
         """`rawsr upscale`, once its programs are in the cache."""
-        self.run(RAWSR, "upscale", path, "-o", self.out, *options, "--crop", "0,0,8,8")
-        return self.run(RAWSR, "upscale", path, "-o", self.out, *options)
+        command = (*before.split(), RAWSR, "upscale", path, "-o", self.out, *options)
+        self.run(*command, "--crop", "0,0,512,512")
+        return self.run(*command)
 
     def stages(self, *arguments: object, cache: bool = True) -> dict[str, float]:
         """What a function of `benchmarks.stages` measured."""
@@ -128,9 +129,43 @@ class Bench:
             inputs.write_raw(self.folder / "card" / f"{seed}.dng", 2, seed)
         row("A batch of twelve 2 MP raws", *self.run(RAWSR, "upscale", self.folder / "card", "-o", self.out)[:2])
 
+    def features(self) -> None:
+        """Each sensor, size and control on simulated raws, small and large, over the default on a Bayer raw."""
+        cases: dict[str, tuple[tuple[str, bool], str]] = {
+            "Bayer": (("bayer", False), ""),
+            "X-Trans": (("xtrans", False), ""),
+            "Full colour": (("linear", False), ""),
+            "Straightened": (("bayer", True), ""),
+        }
+        sizes = ("--scale 1 --format dng", "--scale 1.5", "--scale 4", "--long-edge 2048 --format jpeg")
+        cases |= {f"`{options}`": (("bayer", False), options) for options in (*sizes, "--strength 1.5 --denoise 0.5")}
+        heading("Case", "1 MP, seconds", f"{self.args.megapixels:g} MP, seconds", "Over Bayer's", "Peak GB")
+        usual = 0.0
+        for name, (kind, options) in cases.items():
+            small, large = (self.upscale(self.raw(n, *kind), *options.split()) for n in (1, self.args.megapixels))
+            usual = usual or large.seconds
+            row(name, small.seconds, large.seconds, large.seconds / usual, large.gigabytes)
+
+    def cores(self) -> None:
+        """The large raw on one core, on all, and on cores that stand in for devices. Needs Linux."""
+        heading("On", "Seconds", "Peak GB")
+        for name, before in (
+            ("One core", "taskset -c 0"),
+            ("All cores", ""),
+            ("Two devices", "env JAX_NUM_CPU_DEVICES=2"),
+        ):
+            row(name, *self.upscale(self.large, before=before)[:2])
+
+    def page(self) -> None:
+        """`rawsr view` on the large raw. Needs Chromium."""
+        heading("In the page", "Seconds")
+        runs = [self.run(sys.executable, "-m", "benchmarks.page", self.large) for _ in range(2)]
+        for name, seconds in json.loads(runs[1].output).items():
+            row(name, seconds)
+
     def python(self) -> None:
-        """`rawsr_jax.upscale`, with no compilation cache."""
-        heading("rawsr_jax.upscale", "Model", "Cold, seconds", "Warm, seconds")
+        """`rawsr_jax.upscale` and `restore`, with no compilation cache."""
+        heading("rawsr_jax.upscale", "Model", "Cold, seconds", "Warm, seconds", "`restore`, warm")
         for name, path in (("1 MP", self.raw(1)), ("Large", self.large)):
             for model in ("fast", "bayes"):
                 row(name, model, *self.stages("call", path, model, cache=False).values())
@@ -209,7 +244,19 @@ def row(*cells: object) -> None:
 
 def main() -> None:
     """Run the chosen parts."""
-    parts = ["peers", "sizes", "formats", "python", "split", "interpolate", "training", "build"]
+    parts = [
+        "peers",
+        "sizes",
+        "formats",
+        "features",
+        "cores",
+        "page",
+        "python",
+        "split",
+        "interpolate",
+        "training",
+        "build",
+    ]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--raw", type=Path, help="the large raw; default: a simulated one of --megapixels")

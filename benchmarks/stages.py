@@ -106,13 +106,18 @@ def untrained(name: str, output: str) -> None:
 
 
 def call(path: str, model: str) -> None:
-    """`rawsr_jax.upscale`, first in a new process and then again."""
+    """`rawsr_jax.upscale`, first in a new process and then again; and `restore` on its values."""
     with stage("cold"):
         import rawsr_jax
 
         rawsr_jax.upscale(path, model=model)
     with stage("warm"):
         rawsr_jax.upscale(path, model=model)
+    from rawsr_jax.io.raws import read_raw
+
+    frame = read_raw(Path(path)).frame
+    values = frame.window(0, 0, *frame.counts.shape[:2]).squeeze()
+    _found["restore"] = best_of(2, lambda: rawsr_jax.restore(values, frame.cell or "RGGB", frame.gains, model=model))
 
 
 def interpolate(megapixels: str) -> None:

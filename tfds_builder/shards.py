@@ -1,17 +1,14 @@
 """Photographs to examples, in shards that fit in memory."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
-from rawsr_jax import ops
 from rawsr_jax.io.images import to_integer
 from rawsr_jax.training.dataset import to_record
+from rawsr_jax.training.triples import capture_triple
 from tfds_builder.options import Options
 from tfds_builder.selection import Photo
 from tfds_builder.truth import load_target, load_truth
@@ -39,15 +36,11 @@ class Shard:
                 if photo.split == "train":
                     arrays = {"linear": to_integer(truth.linear[window], np.uint16)}
                 else:
-                    key = jax.random.key(photo.seed(self.options))
-                    mosaic, reference, neutral = _triple(
-                        key, truth.linear[window], truth.camera, own_look, self.conditions
+                    seed = photo.seed(self.options)
+                    case = capture_triple(
+                        photo.name, seed, truth.linear[window], truth.camera, own_look, self.conditions
                     )
-                    arrays = {
-                        "mosaic": mosaic,
-                        "reference": to_integer(reference),
-                        "target": to_integer(neutral, np.uint16),
-                    }
+                    arrays = {"mosaic": case.mosaic, "reference": case.reference, "target": case.target}
                 arrays |= {} if target is None else {"target": target[window]}
                 yield f"{photo.digest} {top} {left}", to_record(photo.name, truth.camera, own_look, **arrays)
 
@@ -73,10 +66,3 @@ def plan_shards(photos: Sequence[Photo], options: Options, conditions: str) -> l
         runs[-1].append(photo)
         size += own
     return [Shard(tuple(run), options, conditions) for run in runs]
-
-
-@functools.partial(jax.jit, static_argnums=4)
-def _triple(key: Array, linear: Array, camera: ops.Camera, look: ops.Look | None, conditions: str) -> tuple[Array, ...]:
-    degradation_key, noise_key = jax.random.split(key)
-    mosaic = ops.capture(noise_key, linear, ops.draw_degradation(degradation_key, ops.CONDITIONS[conditions]))
-    return mosaic, ops.develop(mosaic, camera, look=look), ops.camera_to_srgb(linear, camera)

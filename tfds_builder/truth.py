@@ -14,12 +14,13 @@ from rawsr_jax.io.images import read_image, to_integer
 from rawsr_jax.io.metadata import image_metadata, raw_metadata
 from rawsr_jax.io.raws import read_raw
 from rawsr_jax.look.fit import fit_look
-from rawsr_jax.look.pairs import pair_up
+from rawsr_jax.look.pairs import pair_up, without_overlays
 from rawsr_jax.look.registration import align
 from rawsr_jax.measure.measurements import edge_abruptness, measure_lift, measure_noise
 from rawsr_jax.measure.overview import render_overview, shaded
 from rawsr_jax.measure.patches import even_patches
 from rawsr_jax.sampling import BAYER
+from rawsr_jax.training.triples import unprocessed
 
 _MAKE, _UNIQUE_MODEL = 271, 50708
 _STEP = 512  # images are padded to multiples of this, so that few sizes need compiling
@@ -38,9 +39,7 @@ class Truth(NamedTuple):
 def load_truth(path: Path, seed: int) -> Truth:
     """A Bayer raw, one pixel for each 2x2 block; or an ordinary photograph, as a camera drawn from `seed` saw it."""
     if path.suffix.lower() not in RAW_SUFFIXES:
-        srgb, camera = read_image(path).rgb(), jax.device_get(_draw_camera(jax.random.key(seed)))
-        linear = ops.srgb_to_linear(srgb) @ (np.linalg.inv(camera.matrix).T / camera.gains)
-        return Truth(linear.clip(0, 1).astype(np.float32), camera, image_metadata(path).text(_MAKE))
+        return Truth(*unprocessed(read_image(path).rgb(), seed), image_metadata(path).text(_MAKE))
     raw = read_raw(path)
     frame, origin, crop = raw.frame, raw.frame.origin, raw.frame.crop
     if frame.sampling != BAYER or frame.stretch != (1, 1):
@@ -65,9 +64,9 @@ def load_target(path: Path, truth: Truth) -> tuple[Truth, np.ndarray, ops.Look]:
     edit, (height, width), camera = read_image(path).rgb(), truth.linear.shape[:2], truth.camera
     zoom = min(640 / max(height, width), 1)
     small = cv2.resize(truth.linear, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    found = align(render_overview(small, camera.gains, camera.matrix), edit)
-    pairs = pair_up(small, small, found)
-    fitted, _ = fit_look(render_overview(pairs.sensor, camera.gains, camera.matrix), pairs)
+    neutral = render_overview(small, camera.gains, camera.matrix)
+    found = align(neutral, edit)
+    fitted, _ = fit_look(neutral, without_overlays(pair_up(small, small, found), neutral))
 
     scale = found.scale((height, width))
     if scale < 0.95:
@@ -85,4 +84,4 @@ def load_target(path: Path, truth: Truth) -> tuple[Truth, np.ndarray, ops.Look]:
     return truth._replace(linear=truth.linear[window]), to_integer(target[window], np.uint16), fitted
 
 
-_bin_mosaic, _draw_camera = jax.jit(ops.bin_mosaic), jax.jit(ops.draw_camera)
+_bin_mosaic = jax.jit(ops.bin_mosaic)

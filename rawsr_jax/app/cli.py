@@ -143,17 +143,28 @@ def demo(output: Annotated[Path, typer.Option("--output", "-o", help="A folder."
 @app.command()
 def evaluate(
     dataset: Annotated[
-        str, typer.Argument(help="blind, non_blind, a build's folder, or real raws (a file or folder).")
+        str, typer.Argument(help="blind, non_blind, a build's folder, or photographs or real raws (a file or folder).")
     ],
     model: Annotated[list[str] | None, typer.Option(help="A name or a weights file; repeat it. Default: fast.")] = None,
+    pictures: Annotated[
+        list[Path] | None, typer.Option(metavar="FOLDER", help="Another method's results for the cases; repeat it.")
+    ] = None,
+    conditions: Annotated[
+        str | None, typer.Option(help="How photographs are captured: blind (the default), non_blind or real.")
+    ] = None,
+    save_cases: Annotated[
+        bool, typer.Option("--save-cases", help="Write each case's DNG, reference and truth.")
+    ] = False,
+    per_image: Annotated[bool, typer.Option("--per-image", help="Print each image's scores too.")] = False,
     data_dir: Annotated[str, typer.Option("--data-dir", "--data_dir", help="Default: TFDS's usual folder.")] = "",
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the results.")] = Path("evaluation"),
 ) -> None:
-    """Score models and bicubic on a built test split, or compare them by eye on real raws."""
+    """Score models and bicubic on a test split or on photographs, or compare them by eye on real raws."""
     with terminal.plain_errors():
-        from rawsr_jax.app.evaluation import run_evaluation
+        from rawsr_jax.app.evaluation import Evaluation
 
-        if not run_evaluation(dataset, model or ["fast"], data_dir, output, terminal.say):
+        arguments = (dataset, model or ["fast"], pictures or [], conditions, data_dir, output, save_cases, per_image)
+        if not Evaluation(*arguments).run(terminal.say):
             raise typer.Exit(1)
 
 

@@ -61,8 +61,13 @@ def start_up_is_over() -> None:
 
 
 def say(line: str) -> None:
-    """One line on standard error. Control characters in a file's name are shown, not obeyed."""
-    _console.print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line))
+    """One line on standard error."""
+    _console.print(printable(line))
+
+
+def printable(text: str) -> str:
+    """Control characters in a file's name are shown, not obeyed."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 @contextlib.contextmanager

@@ -17,8 +17,9 @@ from rawsr_jax.io.dng_tags import numbers
 from rawsr_jax.io.profiles import SRGB
 from rawsr_jax.io.raws import Raw
 from rawsr_jax.io.writers import BIG_TIFF_BYTES, STRIP_ROWS, Canvas, in_strips, tiff_writer
+from rawsr_jax.sampling import RGGB, Cell
 
-_OPCODE_LIST_3, _TILE = 51022, 256
+_OPCODE_LIST_3, _CFA_PATTERN, _TILE = 51022, 33422, 256
 _LIBRAW_PIXELS = 2**28  # past which its buffer is over the 2 GiB that it allows itself
 
 
@@ -121,9 +122,9 @@ def write_dng(
 
 
 def write_simulated_dng(
-    path: Path, mosaic: np.ndarray, matrix: np.ndarray, gains: np.ndarray, preview: np.ndarray
+    path: Path, mosaic: np.ndarray, matrix: np.ndarray, gains: np.ndarray, preview: np.ndarray, cell: Cell | None = RGGB
 ) -> None:
-    """An RGGB mosaic in 0..1 as a 14-bit DNG, with `ops.Camera`'s matrix and gains, and a uint8 sRGB preview."""
+    """Sensor values in 0..1 as a 14-bit DNG, with `ops.Camera`'s matrix and gains, and a uint8 sRGB preview."""
     black, white = 512, 16383
     first: list[Tag] = [
         (Base.DNGVersion, "B", 4, (1, 4, 0, 0), True),
@@ -134,16 +135,19 @@ def write_simulated_dng(
     ]
     levels: list[Tag] = [
         (Base.NewSubfileType, "I", 1, 0, True),
-        (Base.CFARepeatPatternDim, "H", 2, (2, 2), True),
-        (33422, "B", 4, (0, 1, 1, 2), True),  # CFAPattern
         (Base.BlackLevel, "H", 1, black, True),
         (Base.WhiteLevel, "H", 1, white, True),
     ]
+    layout: dict[str, Any] = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": False}
+    if cell:
+        levels.append((Base.CFARepeatPatternDim, "H", 2, np.shape(cell), True))
+        levels.append((_CFA_PATTERN, "B", np.size(cell), np.ravel(cell).tolist(), True))
+        layout = {"photometric": "cfa"}
     with tifffile.TiffWriter(path) as writer:
         jpeg = {"compression": "jpeg", "compressionargs": {"level": 95}, "rowsperstrip": len(preview)}
         writer.write(preview, photometric="rgb", subfiletype=1, subifds=1, metadata=None, extratags=first, **jpeg)  # type: ignore[arg-type]
         counts = np.clip(mosaic * (white - black) + (black + 0.5), 0, white).astype(np.uint16)
-        writer.write(counts, photometric="cfa", metadata=None, extratags=levels)
+        writer.write(counts, metadata=None, extratags=levels, **layout)
 
 
 def _tiles(rows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

@@ -97,9 +97,9 @@ def _outlined(areas: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """The connected areas of which much of the outline lies on `edges`. Thin ones are only edges out of register."""
     wide = cv2.morphologyEx(areas.astype(np.uint8), cv2.MORPH_OPEN, _SQUARE)
     count, labels = cv2.connectedComponents(wide)
-    labels, outline = labels.astype(int), wide > cv2.erode(wide, _SQUARE)
-    on_edges, whole = (np.bincount(labels[outline], weights[outline], count) for weights in (edges, wide))
-    return (on_edges > 0.4 * whole)[labels]
+    areas, outline = labels.astype(int), wide > cv2.erode(wide, _SQUARE)
+    on_edges, whole = (np.bincount(areas[outline], weights[outline], count) for weights in (edges, wide))
+    return (on_edges > 0.4 * whole)[areas]
 
 
 def _medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -92,7 +92,7 @@ def load_weights(name: str | Path) -> Weights:
         raise InputError(f"{path} is not a rawsr-jax weights file, or is damaged") from None
     ranges = {key.removeprefix(_RANGES): arrays.pop(key) for key in list(arrays) if key.startswith(_RANGES)}
     for layer, bounds in ranges.items():
-        if bounds.shape != np.shape(arrays.get(f"params/{layer}/kernel"))[-2:-1] or not bounds.ndim:
+        if bounds.shape != np.shape(arrays.get(f"params/{layer}/kernel", 0))[-2:-1] or not bounds.ndim:
             raise InputError(f"{path} has ranges that do not fit its layer {layer}")
     variables = traverse_util.unflatten_dict(arrays, sep="/")
     if str(name) not in shipped:  # those are tested, and tracing a model takes a noticeable part of a second

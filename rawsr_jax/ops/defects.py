@@ -7,7 +7,6 @@ from jax import Array
 
 from rawsr_jax.ops.cfa import interleave_sites
 from rawsr_jax.ops.noise import noise_variance
-from rawsr_jax.runtime.hints import settle
 
 GREEN_HALO = 8
 """Pixels that `green_imbalance` takes from each side."""
@@ -46,7 +45,7 @@ def green_imbalance(mosaic: Array, noise: Array) -> Array:
     Light leaks between sites along the rows more than down the columns, by its colour and its angle, which would show
     as a weave. So the difference is measured around each place, where the picture is calm.
     """
-    upper, lower = settle([mosaic[::2, 1::2], mosaic[1::2, ::2]])
+    upper, lower = mosaic[::2, 1::2], mosaic[1::2, ::2]
     (upper, beside_upper), (lower, beside_lower) = (
         (own[1:-1, 1:-1], [other[1 + y : len(other) - 1 + y, 1 + x : other.shape[1] - 1 + x] for y, x in steps])
         for own, other, steps in (
@@ -61,15 +60,15 @@ def green_imbalance(mosaic: Array, noise: Array) -> Array:
     variance = 4 * noise_variance(level, noise)
     doubt = rough / 6 / (variance + (_CALM * level) ** 2) + difference**2 / (variance + (_MOST_IMBALANCE * level) ** 2)
     calm = jnp.where(jnp.maximum(upper, lower) < 1, 1 / (1 + doubt**4), 0)
-    total, count = (_window_sum(plane) for plane in settle([calm * difference / level, calm]))
+    total, count = (_window_sum(plane) for plane in (calm * difference / level, calm))
     half = (total * count / (count**2 + _LEAST_CALM**2)).clip(-_MOST_IMBALANCE, _MOST_IMBALANCE) / 2
     upper, lower = (jnp.where(green < 1, green, 0)[3:-3, 3:-3] for green in (upper, lower))
-    return interleave_sites(settle([0 * half, half * upper, -half * lower, 0 * half]))
+    return interleave_sites([0 * half, half * upper, -half * lower, 0 * half])
 
 
 def _window_sum(plane: Array) -> Array:
-    (plane,) = settle([sum(plane[n : len(plane) - 6 + n] for n in range(7))])
-    return settle([sum(plane[:, n : plane.shape[1] - 6 + n] for n in range(7))])[0]
+    plane = jnp.asarray(sum(plane[n : len(plane) - 6 + n] for n in range(7)))
+    return jnp.asarray(sum(plane[:, n : plane.shape[1] - 6 + n] for n in range(7)))
 
 
 def _cross(plane: Array, rows: int, columns: int) -> tuple[Array, list[Array]]:

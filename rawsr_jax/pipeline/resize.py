@@ -1,7 +1,7 @@
 """The stage that gives any size. Each new pixel is the mean, over its area, of the Bayesian interpolator's estimate.
 
-That estimate keeps the mean of each old pixel, so reducing by a whole ratio is a plain mean. It uses the paper's
-Gaussian prior, which suits a picture that is already smooth, and which can be solved along each axis alone.
+It uses the paper's Gaussian prior, which suits a picture that is already smooth, and which can be solved along each
+axis alone. Reducing by a whole ratio is a plain mean.
 """
 
 import functools
@@ -16,7 +16,10 @@ from rawsr_jax import ops
 from rawsr_jax.frame import Box
 from rawsr_jax.ops.priors import GAUSSIAN_WIDTH
 
-_FINE, _REACH = 32, 3  # parts of a pixel that are estimated, and pixels to each side that they are estimated from
+_FINE, _REACH = 32, 4  # parts of a pixel that are estimated, and pixels to each side that they are estimated from
+# Undoing all of an old pixel's width sharpens its noise too, so an enlargement takes it as only so many new ones wide.
+# With this prior, real edges at twice the size came out no softer than under Lanczos, and less ragged.
+_FOOTPRINT, _PRIOR_WIDTH, _NOISE = 1.25, GAUSSIAN_WIDTH * _FINE, 1e-4
 
 
 class Resize:
@@ -59,7 +62,7 @@ def _weights(old: int, new: int, reach: int) -> sparse.csr_array:
     edges = np.arange(new + 1) * old / new
     reach *= old % new != 0
     near = edges[:-1, None].astype(int) + np.arange(-reach, -(-old // new) + reach + 1)
-    places, shares = _cumulative_response(reach)
+    places, shares = _cumulative_response(reach, 2 * round(min(_FOOTPRINT * old / new, 1) * _FINE / 2))
     start, end = (np.interp(at[:, None] - near, places, shares) for at in (edges[:-1], edges[1:]))
     rows, columns = np.indices(near.shape)[0], near.clip(0, old - 1)
     values = ((end - start) * new / old).astype(np.float32)
@@ -69,15 +72,15 @@ def _weights(old: int, new: int, reach: int) -> sparse.csr_array:
 
 
 @functools.cache
-def _cumulative_response(reach: int) -> tuple[np.ndarray, np.ndarray]:
+def _cumulative_response(reach: int, footprint: int) -> tuple[np.ndarray, np.ndarray]:
     """Places from an old pixel's left edge, and how much of its value the estimate puts to the left of each."""
     with jax.enable_x64():  # the Gaussian prior is ill-conditioned
-        response = np.asarray(_solve(reach)).T[::-1].ravel() if reach else np.ones(_FINE)
+        response = np.asarray(_solve(reach, footprint)).T[::-1].ravel() if reach else np.ones(_FINE)
     return np.arange(len(response) + 1) / _FINE - reach, np.append(0, response.cumsum()) / _FINE
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _solve(reach: int) -> Array:
-    samples, targets = ops.pixels(1, 2 * reach + 1) * _FINE, ops.pixels(1, _FINE) + [0, reach * _FINE, 0]
-    prior = ops.gaussian_prior(GAUSSIAN_WIDTH / 2 * _FINE, 0)  # the paper's width is for a ratio of 2
-    return ops.solve(prior, np.full((1, _FINE), 1 / _FINE), samples, targets, free_mean=True).weights
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _solve(reach: int, footprint: int) -> Array:
+    samples = ops.pixels(1, 2 * reach + 1) * _FINE + [0, (_FINE - footprint) // 2, 0]
+    targets, prior = ops.pixels(1, _FINE) + [0, reach * _FINE, 0], ops.gaussian_prior(_PRIOR_WIDTH, 0)
+    return ops.solve(prior, np.full((1, footprint), 1 / footprint), samples, targets, _NOISE, free_mean=True).weights

@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -13,6 +13,7 @@ import tensorflow_datasets as tfds
 from rawsr_jax import ops
 from rawsr_jax.errors import InputError, MissingDataset
 from rawsr_jax.training.sources import CACHE_BYTES, Scene, Source
+from rawsr_jax.training.triples import Triple
 
 FORMAT_VERSION = 1
 NAME = "raw_sr"
@@ -20,17 +21,6 @@ CONFIGS = ("blind", "non_blind")
 MANIFEST = "manifest.json"
 BUILD_COMMAND = "python -m tfds_builder --source FOLDER"
 _LOOK_SHAPES = ((ops.KNOTS,), (ops.KNOTS,), (3, 26), (ops.NODES, ops.NODES, 3, 5))
-
-
-class Triple(NamedTuple):
-    """A fixed test case."""
-
-    name: str
-    mosaic: np.ndarray  # (H, W) float32 RGGB
-    reference: np.ndarray  # (H, W, 3) uint8 sRGB
-    target: np.ndarray  # (2H, 2W, 3) uint16 sRGB
-    camera: ops.Camera
-    look: ops.Look | None  # of a retouched target
 
 
 def features() -> tfds.features.FeaturesDict:

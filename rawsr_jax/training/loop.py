@@ -44,7 +44,8 @@ def say(line: str) -> None:
 def train_and_evaluate(config: ConfigDict, workdir: Path) -> Weights:
     """Train, or go on from the checkpoint in `workdir`, and export `workdir / "weights.safetensors"`.
 
-    SIGTERM or Ctrl-C saves a checkpoint and raises `KeyboardInterrupt`.
+    A run that starts from weights never exports any that validate worse. SIGTERM or Ctrl-C saves a checkpoint
+    and raises `KeyboardInterrupt`.
     """
     with contextlib.closing(Run(config, workdir)) as run, _stop_requests() as stop_requested:
         return run.train(stop_requested)
@@ -70,6 +71,7 @@ class Run:
             _check_start(self.start, config.start_from, None if self.stored else self.model, workdir)
         self.identity = run_identity(self.config, self.source, self.stored and self.stored["identity"], workdir)
         self.started_from = (self.stored or {}).get("started_from", self.start and self.start.training)
+        self.start_psnr = -np.inf
         self.config.seed = example_seed(self.identity)
         self.board = SummaryWriter(str(workdir / "tensorboard")) if jax.process_index() == 0 else None
         self.validate = build_validation(self.model, self.config)
@@ -85,6 +87,8 @@ class Run:
             return self._export(state, seconds)
         if first:
             say(f"Resuming from step {first}.")
+        elif self.start:
+            self._export(state, 0)
         local = jax.sharding.Mesh(np.array(jax.local_devices()), "local")
         state = jax.device_put(state, jax.sharding.NamedSharding(local, jax.sharding.PartitionSpec()))
         step_function, once_a_device = build_step(self.model, config), np.ones(jax.local_device_count(), np.float32)
@@ -128,8 +132,9 @@ class Run:
     def _first_state(self) -> tuple[State, float]:
         """The last checkpoint and the training time behind it, or a new state."""
         variables = None
-        if self.start and not self.stored:
-            variables = grown_variables(self.start, self.model, jax.random.key(self.config.seed))
+        if self.start and can_grow(self.start.model, self.model):  # a resumed run's shipped weights may be new ones
+            variables = jax.device_get(grown_variables(self.start, self.model, jax.random.key(self.config.seed)))
+            self.start_psnr = self._score(variables)[0] if self.board else self.start_psnr
         state = jax.device_get(jax.jit(functools.partial(initial_state, self.model, self.config))(variables))
         return (self.checkpoints.state(state), self.stored["seconds"]) if self.stored else (state, 0.0)
 
@@ -165,16 +170,24 @@ class Run:
         if self.started_from:
             record["started_from"] = self.started_from
         weights = Weights(self.model, state.variables(), record)
-        if self.board:
-            score, peaks = self.validate(weights.variables, data.validation_scenes(self.validation, self.config), 0)
-            weights.ranges.update(self._ranges(weights.variables) if peaks else {})
-            psnr = float(score)
-            record["validation_psnr"] = round(psnr, 3)
-            self.board.add_scalar("validation_psnr", psnr, int(state.step))
-            with whole_or_absent(self.workdir / WEIGHTS_NAME) as partial:
-                partial.write_bytes(weights.to_bytes())
-            say(f"step {state.step}: validation PSNR {psnr:.2f} dB on sRGB crops; wrote {self.workdir / WEIGHTS_NAME}")
+        if not self.board:
+            return weights
+        score, peaks = self._score(weights.variables)
+        record["validation_psnr"], path = score, self.workdir / WEIGHTS_NAME
+        self.board.add_scalar("validation_psnr", score, int(state.step))
+        line = f"step {state.step}: validation PSNR {score:.2f} dB on sRGB crops"
+        if score < self.start_psnr:
+            say(f"{line}, under the {self.start_psnr:.2f} at the start; not exported")
+            return load_weights(path) if path.exists() else self.start or weights
+        weights.ranges.update(self._ranges(weights.variables) if peaks else {})
+        with whole_or_absent(path) as partial:
+            partial.write_bytes(weights.to_bytes())
+        say(f"{line}; wrote {path}")
         return weights
+
+    def _score(self, variables: Any) -> tuple[float, Any]:
+        score, peaks = self.validate(variables, data.validation_scenes(self.validation, self.config), 0)
+        return round(float(score), 3), peaks
 
     def _ranges(self, variables: Any) -> dict[str, np.ndarray]:
         """For 8-bit layers: what most captures of the training scenes stay within."""

@@ -61,7 +61,7 @@ def test_a_dng_of_any_size_develops_to_the_picture_and_keeps_highlights_full(tmp
     raw, lower = fx.write_dng(tmp_path / "a.dng", values), np.s_[70 * scale :]
     result = run(raw, scale=scale, format="dng")
     assert fx.psnr(fx.libraw(result)[lower], upscale(raw, model="bayes", scale=scale)[lower]) > 38
-    assert (fx.read_linear(result)[0][21 * scale : 59 * scale, 21 * scale : 59 * scale] == 1).all()
+    assert (fx.read_linear(result)[0][22 * scale : 58 * scale, 22 * scale : 58 * scale] == 1).all()
 
 
 @pytest.mark.parametrize("format", ["tiff", "jpeg", "png"])

@@ -9,9 +9,12 @@ import fixtures as fx
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from ml_collections import ConfigDict
 from scipy import ndimage
 
+from configs import own_camera
 from rawsr_jax import InputError, ops
+from rawsr_jax.models import build_model, load_weights
 from rawsr_jax.training import dataset
 from rawsr_jax.training.config import paper_config
 from rawsr_jax.training.loop import train_and_evaluate
@@ -177,3 +180,18 @@ def test_real_raws_get_the_sheet_alone(source, rawsr, tmp_path):
     result = rawsr("evaluate", source, "--model", "bayes")
     assert result.returncode == 1 and "bad.dng: the file is empty" in result.stderr
     assert [path.name for path in (tmp_path / "evaluation").iterdir()] == ["sheet.png"]
+
+
+def test_ones_own_raws_fine_tune_the_shipped_recipe(source, tmp_path, capsys):
+    build(source)
+    config = own_camera.get_config()
+    assert build_model(config.model, config.settings.to_dict()) == load_weights(config.start_from).model
+    small = Path(__file__).parent.parent / "stored" / "run_1" / "weights.safetensors"  # which compiles quickly
+    with config.unlocked():
+        config.model, config.settings = "deepisp", ConfigDict({"width": 4, "depth": 1})
+    config.update(
+        start_from=str(small), data_dir=str(tmp_path / "data"), crop=32, steps=8, validation_size=2, batch_size=2
+    )
+    record = train_and_evaluate(config, tmp_path / "run").training
+    first = float(capsys.readouterr().err.split("step 0: validation PSNR ")[1].split()[0])
+    assert "tiles of the data set" in record["data"] and record["validation_psnr"] > first

@@ -16,13 +16,15 @@ import pytest
 from scipy import ndimage
 from training.tiny import get_config
 
+from configs import dual
 from rawsr_jax import InputError, ops, upscale
-from rawsr_jax.models import load_weights
+from rawsr_jax.models import build_model, load_weights
 from rawsr_jax.training.config import paper_config
 from rawsr_jax.training.data import batches, open_sources, validation_scenes
+from rawsr_jax.training.examples import scene_size
 from rawsr_jax.training.loop import WEIGHTS_NAME, Run, train_and_evaluate
 from rawsr_jax.training.sources import Scene, Source, photo_source
-from rawsr_jax.training.step import initial_state
+from rawsr_jax.training.step import Batch, build_step, initial_state
 
 TINY = Path(__file__).with_name("tiny.py")
 STORED = Path(__file__).parent.parent / "stored"
@@ -196,6 +198,31 @@ def test_fine_tuning_starts_from_the_given_weights_and_keeps_them(tmp_path):
     config.start_from = "fast"
     with pytest.raises(InputError, match="another model"):
         train_and_evaluate(config, tmp_path / "new")
+
+
+def test_fine_tuning_never_exports_weights_that_validate_worse(tmp_path, capsys):
+    config = get_config()
+    config.update(start_from=str(STORED / "run_1" / WEIGHTS_NAME), learning_rate=30.0)
+    for _ in range(2):  # and not when the ended run is asked for again
+        assert train_and_evaluate(config, tmp_path).training["steps"] == 0
+        np.testing.assert_array_equal(parameters(tmp_path), parameters(STORED / "run_1"))
+    log = capsys.readouterr().err
+    assert "step 0: validation PSNR" in log and log.count("at the start; not exported") == 2
+
+
+def test_the_papers_full_step_lowers_for_tpu_and_cuda(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    config = dual.get_config()
+    config.update(dataset="", conditions="blind")
+    model, zeros = build_model(config.model, config.settings.to_dict()), np.zeros(1, np.float32)
+    state = jax.eval_shape(lambda: initial_state(model, config))
+    size = scene_size(config.crop, "blind")
+    camera = ops.Camera(np.zeros((1, 6, 3, 3), "f4"), np.zeros((1, 6, 3), "f4"))
+    batch = Batch(Scene(np.zeros((1, 6, size, size, 3), np.uint16), camera), np.arange(6)[None])
+    traced = jax.jit(build_step(model, config)).trace(state, batch, zeros, zeros)
+    for platform in ("tpu", "cuda"):
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert "all_reduce" in text and "6x512x512x3" in text and "lapack" not in text and "f64" not in text
 
 
 def test_a_diverged_run_stops_without_a_checkpoint(tmp_path):

@@ -13,6 +13,7 @@ _JUDGED_AT = 96
 _SURE, _ENOUGH = 0.8, 0.55  # correlation of local contrast
 _BLACK = 0.05
 _SPREAD = 25  # pixels over which `_contrast` spreads an edge
+_ZOOMS = (0.1, 20)  # the picture's side over the reference's. Chance matches of features can give any
 _BLOCKS = 8  # along each side
 _STIFFNESS = np.array([1, 10, 30, 1, 30, 10, 30, 300]) * 1e-2  # holds the warp where the picture gives no hint
 
@@ -100,6 +101,8 @@ def _refine(grey: np.ndarray, guess: Alignment, levels: tuple[int, ...], usable:
     """Gauss-Newton from coarse to fine."""
     other, warp = _grey(guess.reference), guess.warp.astype(float)
     for level in levels:
+        if not _ZOOMS[0] < guess.scale(grey.shape) * max(grey.shape) / max(other.shape) < _ZOOMS[1]:
+            return guess._replace(score=0)
         zoom = min(level / max(grey.shape), guess.scale(grey.shape), 1)
         ours, theirs = _contrast(_resized(grey, zoom)), _contrast(_resized(other, zoom / guess.scale(grey.shape)))
         stack = np.dstack([theirs, *np.gradient(theirs)[::-1]])

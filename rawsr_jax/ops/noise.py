@@ -10,6 +10,10 @@ from rawsr_jax.ops.color import linear_to_root, root_slope
 
 _LEVELS = 16  # of brightness, at which noise is measured
 _FLATTEST = 48  # one block in so many at each level is taken as free of texture
+_MEDIAN_POWER, _SPARSE = (
+    0.455,
+    0.55,
+)  # a Gaussian's median power over its mean; and the share of that which is no chance
 _WHITE = 0.75  # least power at high over middle frequencies for noise. Texture has a half or less
 
 
@@ -65,4 +69,8 @@ def _flattest(blocks: Array) -> tuple[Array, Array, Array, Array]:
     ranks = jnp.argsort(jnp.where(clipped, jnp.inf, middle)[levels], axis=1)
     flattest = jnp.take_along_axis(levels, ranks[:, : max(levels.shape[1] // _FLATTEST, 1)], 1)
     signal, variance = means[flattest].mean(1), high[flattest].mean(1)
-    return signal, variance, ~clipped[flattest].any(1), variance > _WHITE * middle[flattest].mean(1)
+    # A fine weave or ruling aliases to a few frequencies, where noise fills them all.
+    by_median = jnp.median(power[flattest][..., order >= 8], (1, 2)) / _MEDIAN_POWER
+    sparse = by_median < _SPARSE * variance
+    white = (variance > _WHITE * middle[flattest].mean(1)) & ~sparse
+    return signal, jnp.where(sparse, by_median, variance), ~clipped[flattest].any(1), white

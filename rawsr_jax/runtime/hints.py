@@ -1,5 +1,6 @@
-"""The one hint that the maths gives the compiler. It changes no value."""
+"""Hints to the compiler. They change no value."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,3 +16,8 @@ def settle(planes: list[Any]) -> list[Any]:
     # Earlier XLA drops a barrier before it fuses, but cannot fuse across a branch. The other is only for NaN.
     first = planes[0].ravel()[0]
     return jax.lax.cond(first == first, lambda same: same, lambda same: [plane + first for plane in same], planes)
+
+
+def jit_for_one_call(function: Callable[..., Any]) -> Any:
+    """`jax.jit` for a small program that would take longer to optimise than to run."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})

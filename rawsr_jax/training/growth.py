@@ -10,6 +10,7 @@ from flax import traverse_util
 from rawsr_jax.models import Upscaler, Weights
 from rawsr_jax.models.base import blank_shot
 from rawsr_jax.models.fast import Fast
+from rawsr_jax.runtime.hints import jit_for_one_call
 from rawsr_jax.sampling import RGGB
 
 
@@ -30,7 +31,7 @@ def grown_variables(start: Weights, model: Upscaler, key: jax.Array) -> Any:
     """
     if start.model == model:
         return start.variables
-    fresh = jax.jit(model.init)(key, blank_shot(sampling=model.sampling))
+    fresh = jit_for_one_call(model.init)(key, blank_shot(sampling=model.sampling))
     kept = start.variables if start.model.sampling == model.sampling else {"params": start.variables["params"]}
     old, new = traverse_util.flatten_dict(kept), traverse_util.flatten_dict(fresh)
     for path, values in old.items():

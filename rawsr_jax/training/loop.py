@@ -22,12 +22,13 @@ from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import whole_or_absent
 from rawsr_jax.models import Upscaler, Weights, build_model, load_weights
 from rawsr_jax.models.bayes import Bayes
+from rawsr_jax.runtime.hints import jit_for_one_call
 from rawsr_jax.training import data
 from rawsr_jax.training.checkpoints import Checkpoints
 from rawsr_jax.training.config import check_config
 from rawsr_jax.training.growth import can_grow, grown_variables
 from rawsr_jax.training.identity import example_seed, recipe, run_identity
-from rawsr_jax.training.step import State, build_step, build_validation, initial_state
+from rawsr_jax.training.step import AXIS, State, build_step, build_validation, initial_state
 
 WEIGHTS_NAME = "weights.safetensors"
 _FIRST_REPORT = 10  # steps
@@ -89,7 +90,8 @@ class Run:
             say(f"Resuming from step {first}.")
         elif self.start:
             self._export(state, 0)
-        local = jax.sharding.Mesh(np.array(jax.local_devices()), "local")
+        # Placed as the step returns it, or the second step would be compiled again.
+        local = jax.sharding.Mesh(np.array(jax.local_devices()), AXIS)
         state = jax.device_put(state, jax.sharding.NamedSharding(local, jax.sharding.PartitionSpec()))
         step_function, once_a_device = build_step(self.model, config), np.ones(jax.local_device_count(), np.float32)
         losses, previous, started, mark = [], None, None, (first + 1, seconds)
@@ -135,7 +137,7 @@ class Run:
         if self.start and can_grow(self.start.model, self.model):  # a resumed run's shipped weights may be new ones
             variables = jax.device_get(grown_variables(self.start, self.model, jax.random.key(self.config.seed)))
             self.start_psnr = self._score(variables)[0] if self.board else self.start_psnr
-        state = jax.device_get(jax.jit(functools.partial(initial_state, self.model, self.config))(variables))
+        state = jax.device_get(jit_for_one_call(functools.partial(initial_state, self.model, self.config))(variables))
         return (self.checkpoints.state(state), self.stored["seconds"]) if self.stored else (state, 0.0)
 
     def _introduce(self) -> None:

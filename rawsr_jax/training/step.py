@@ -19,6 +19,7 @@ from rawsr_jax.training.examples import Example, make_example
 from rawsr_jax.training.optimizers import build_optimizer, learning_rate
 from rawsr_jax.training.sources import Scene
 
+AXIS = "devices"
 _PROBE_WEIGHT = 0.01
 
 
@@ -77,8 +78,8 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
         return jnp.sum((losses + _PROBE_WEIGHT * probe_loss) * (batch.index < config.batch_size)) / config.batch_size
 
     def step(state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
-        loss, gradients = jax.lax.psum(jax.value_and_grad(loss_of)(state.params, state, batch), "devices")
-        progress, stop = jax.lax.pmax(jnp.stack([jnp.maximum(progress, state.step / config.steps), stop]), "devices")
+        loss, gradients = jax.lax.psum(jax.value_and_grad(loss_of)(state.params, state, batch), AXIS)
+        progress, stop = jax.lax.pmax(jnp.stack([jnp.maximum(progress, state.step / config.steps), stop]), AXIS)
         if config.clip:  # not a part of the optimiser, whose stored state it would then reshape
             gradients = optax.clip_by_global_norm(config.clip).update(gradients, optax.EmptyState())[0]
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
@@ -88,7 +89,7 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
         average = optax.incremental_update(params, state.average, 1 - decay)
         return State(state.step + 1, params, average, state.constants, optimizer_state), Report(loss, progress, stop)
 
-    return jax.pmap(step, "devices", in_axes=(None, 0, 0, 0), out_axes=None, donate_argnums=0)
+    return jax.pmap(step, AXIS, in_axes=(None, 0, 0, 0), out_axes=None, donate_argnums=0)
 
 
 def build_validation(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[Array, dict[str, Array]]]:

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from rawsr_jax import InputError, upscale, upscale_files
 from rawsr_jax.io.profiles import COLOR_SPACES
+from rawsr_jax.look.registration import Alignment, realign
 
 TRUTH = fx.scene(960, 1280)[100:580, 200:840]
 STYLED = fx.styled(TRUTH)
@@ -196,3 +197,7 @@ def test_what_is_painted_on_a_reference_stays_out(raw, overlay):
         )
     fx.save(raw.with_suffix(".jpg"), painted)
     assert fx.tone_psnr(run(raw)[0], STYLED) > 37
+
+
+def test_a_chance_match_that_collapses_the_picture_is_no_alignment():
+    assert realign(SHOWN, Alignment(SHOWN, np.zeros(8), 1), np.ones(SHOWN.shape[:2], bool)).score == 0

@@ -69,3 +69,11 @@ def test_greens_that_disagree_by_place_leave_no_weave(tmp_path, model):
 def test_the_finest_stripes_are_not_taken_for_unequal_greens():
     stripes = np.tile([[0.3], [0.4]], (20, 40))
     assert np.abs(ops.green_imbalance(stripes, np.array([1e-4, 1e-7]))).max() < 1e-4
+
+
+@pytest.mark.parametrize("cell", [fx.CELLS["RGGB"], fx.X_TRANS])
+def test_a_frame_full_of_fine_lines_is_not_taken_for_noise(tmp_path, cell):
+    y, x = np.indices((600, 600))
+    values = noisy((0.3 + 0.15 * np.sin((0.9 + y / 900) * (x + 0.8 * y)))[..., None] / fx.GAINS, 1e-4, 1e-7)
+    shot, read = Photograph(fx.write_dng(tmp_path / "a.dng", values, cell), "bayes").measured.noise
+    assert 0.3 * shot + read < 10 * 0.3e-4

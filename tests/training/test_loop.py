@@ -23,6 +23,7 @@ from rawsr_jax.training.config import paper_config
 from rawsr_jax.training.data import batches, open_sources, validation_scenes
 from rawsr_jax.training.examples import scene_size
 from rawsr_jax.training.loop import WEIGHTS_NAME, Run, train_and_evaluate
+from rawsr_jax.training.optimizers import learning_rate
 from rawsr_jax.training.sources import Scene, Source, photo_source
 from rawsr_jax.training.step import Batch, build_step, initial_state
 
@@ -177,10 +178,14 @@ def test_the_clock_ends_a_run_until_it_is_given_more_minutes(tmp_path, capsys):
     assert train_and_evaluate(config, tmp_path).training["steps"] > steps
 
 
-def test_the_loss_falls(tmp_path, capsys):
-    config = get_config()
+def test_the_loss_falls_and_the_step_is_compiled_once(tmp_path, capsys, monkeypatch):
+    config, traced = get_config(), []
     config.update(steps=200, log_every=50, learning_rate=2e-2)
+    monkeypatch.setattr(
+        "rawsr_jax.training.step.learning_rate", lambda *given: traced.append(1) or learning_rate(*given)
+    )
     train_and_evaluate(config, tmp_path)
+    assert len(traced) == 1
     losses = [float(line.split()[3][:-1]) for line in capsys.readouterr().err.splitlines() if " loss " in line]
     assert losses[-1] < 0.7 * losses[0]
 

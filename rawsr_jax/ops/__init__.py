@@ -84,4 +84,4 @@ from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, powe
 from rawsr_jax.ops.saturation import SATURATION_HALO, keep_saturated, to_white_level
 from rawsr_jax.ops.sensor_solve import SensorFilters, restore_bayes, sensor_filters, sensor_window
 from rawsr_jax.ops.steering import steering_filters, steering_shares, structure_tensor, window_mean
-from rawsr_jax.sampling import BAYER_ORDERS, SENSORS, Sampling, pixels, plain_sampling, sensor_sampling
+from rawsr_jax.sampling import BAYER_ORDERS, SENSORS, XTRANS, Sampling, pixels, plain_sampling, sensor_sampling

@@ -71,7 +71,7 @@ def solve(
         belongs, wanted = (1.0 * (points[:, 2:] == channels) for points in (samples, targets))
         system = jnp.block([[system, jnp.asarray(belongs)], [jnp.asarray(belongs.T), jnp.zeros((len(channels),) * 2)]])
         cross = jnp.concatenate([cross, wanted], 1)
-    weights = jnp.linalg.solve(system, cross.T).T
+    weights = _solve_symmetric(system, cross.T).T
     return Posterior(weights[:, : len(samples)], jnp.maximum(own - (weights * cross).sum(1), 0))
 
 
@@ -116,6 +116,14 @@ def convolve_packed(packed: Array, weights: Array) -> Array:
         packed, weights, (1, 1), "VALID", dimension_numbers=layout, precision="highest"
     )
     return result.reshape(batch, height - size + 1, width - size + 1, outputs)
+
+
+def _solve_symmetric(system: Array, right: Array) -> Array:
+    """One system at a time, also under `vmap`. A batch waits on XLA's own threads, so two can hang two cores."""
+    in_turn = jax.custom_batching.sequential_vmap(jnp.linalg.solve)
+    return jax.lax.custom_linear_solve(
+        lambda x: jnp.matmul(system, x, precision="highest"), right, lambda _, b: in_turn(system, b), symmetric=True
+    )
 
 
 def _correlate(table: Array, kernel: np.ndarray) -> Array:

@@ -13,7 +13,7 @@ _FLATTEST = 48  # one block in so many at each level is taken as free of texture
 _MEDIAN_POWER, _SPARSE = (
     0.455,
     0.55,
-)  # a Gaussian's median power over its mean; and the share of that which is no chance
+)  # a Gaussian's median power over its mean; a share of that beyond chance
 _WHITE = 0.75  # least power at high over middle frequencies for noise. Texture has a half or less
 
 

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import fixtures as fx
 import jax
@@ -99,3 +100,18 @@ def test_a_mosaics_filter_equals_the_dense_solve():
     weights = ops.window_filter(ops.color_prior(), sampling, 0.01, step=(2, 2), reach=1).weights
     ours = ops.apply_filter(mosaic[..., None].astype(np.float32), weights, step=(2, 2), ratio=2)
     np.testing.assert_allclose(ours, expected.reshape(2 * side + 2, -1, 3)[5:9, 5:9], atol=1e-3)
+
+
+def test_no_solve_is_batched_since_two_batches_can_hang_two_cores():
+    text = jax.jit(ops.sensor_filters, static_argnums=0).lower(ops.SENSORS["bayer"]).as_text()
+    operands = re.findall(r"@lapack_\w+\(.*?: \(tensor<([\dx]+)xf32>", text)
+    assert operands and all(shape.count("x") == 1 for shape in operands)
+
+
+def test_the_solve_has_the_gradient_of_its_values():
+    def total(noise):
+        return (
+            ops.solve(ops.markov_prior(), np.ones((1, 1)), 2 * ops.pixels(1, 3), ops.pixels(1, 2), noise).weights ** 2
+        ).sum()
+
+    assert float(jax.jit(jax.grad(total))(0.1)) == pytest.approx(float(total(0.101) - total(0.099)) / 0.002, rel=0.01)

@@ -1,3 +1,4 @@
+import base64
 import http.client
 import io
 import json
@@ -99,8 +100,8 @@ def test_in_a_browser(url, tmp_path):
 
         def shown():
             expect(page.locator("body")).to_have_attribute("aria-busy", "false")
-            data = page.evaluate("[...Uint8Array.from(atob(detail.toDataURL().split(',')[1]), c => c.charCodeAt())]")
-            return np.asarray(Image.open(io.BytesIO(bytes(data))).convert("RGB")).astype(int)
+            data = base64.b64decode(page.evaluate("detail.toDataURL().split(',')[1]"))
+            return np.asarray(Image.open(io.BytesIO(data)).convert("RGB")).astype(int)
 
         page.goto(url)
         expect(page.locator("h1")).to_have_text(MARKUP)
@@ -122,7 +123,8 @@ def test_in_a_browser(url, tmp_path):
 
         def shows(top, left):
             pixels = shown()
-            return np.abs(pixels - exported[top : top + len(pixels), left : left + pixels.shape[1]]).max() <= 1
+            errors = np.abs(pixels - exported[top : top + len(pixels), left : left + pixels.shape[1]])
+            return np.quantile(errors, 0.999) <= 1 and errors.max() <= 4  # an 8-bit layer's rounding can tip
 
         page.locator("#divider").fill("0")
         page.locator("#map").click(position={"x": 2, "y": 2})

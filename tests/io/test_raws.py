@@ -119,21 +119,22 @@ def test_gain_maps_are_applied(tmp_path, code):
 
 @pytest.mark.parametrize("kind", ["X-Trans", "four-colour", "monochrome", "without a mosaic"])
 def test_other_sensors_are_restored_and_the_bayesian_solve_is_named(tmp_path, kind):
-    truth, path = TRUTH, tmp_path / "a.dng"
+    truth, path = fx.scene(512, 512)[40:232, 100:356], tmp_path / "a.dng"  # not enlarged, as above
     if kind == "X-Trans":
-        fx.write_dng(path, VALUES[1:, 2:], fx.X_TRANS, orientation=3)
-        truth = TRUTH[2:, 4:][::-1, ::-1]
+        fx.write_dng(path, fx.captured(truth)[1:, 2:], fx.X_TRANS, orientation=3)
+        truth = truth[2:, 4:][::-1, ::-1]
     elif kind == "four-colour":
+        truth = TRUTH
         filters = np.array([[0.1, 0.8, 0.1], [0.1, 0.45, 0.45], [0.45, 0.1, 0.45], [0.45, 0.45, 0.1]])
         values, tags = fx.halved(fx.linear(TRUTH)) @ filters.T, [(50710, "B", 4, (1, 3, 4, 5))]
         fx.write_dng(path, values, [[0, 1], [2, 3]], gains=np.ones(4), from_srgb=filters, tags=tags)
         with tifffile.TiffFile(path, mode="r+") as tiff:
             tiff.pages.first.tags[33422].overwrite(bytes([1, 3, 4, 5]))
     elif kind == "monochrome":
-        truth = TRUTH[..., 1:2].repeat(3, -1)
-        fx.write_dng(path, fx.halved(fx.linear(TRUTH[..., 1:2])), None, gains=None, from_srgb=None)
+        truth = truth[..., 1:2].repeat(3, -1)
+        fx.write_dng(path, fx.halved(fx.linear(truth[..., 1:2])), None, gains=None, from_srgb=None)
     else:
-        fx.write_dng(path, VALUES, None)
+        fx.write_dng(path, fx.captured(truth), None)
     (outcome,), (linear,) = upscale_files(path), upscale_files(path, format="dng")
     assert (f"{kind} sensor: Bayesian solve" in outcome.message) == (kind == "four-colour")
     assert fx.psnr(tifffile.imread(outcome.destination), truth) > 29

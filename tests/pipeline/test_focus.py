@@ -66,7 +66,7 @@ def test_a_sharp_subject_is_as_good_before_a_soft_background_which_stays_soft(tm
     assert fx.psnr(before_blur[background], defocused[background]) > 38
 
 
-def test_soft_corners_get_more_help_and_tiles_still_equal_the_whole_image(tmp_path):
+def test_soft_corners_get_more_help_and_tiles_still_equal_the_whole_image(tmp_path, in_float32):
     values = through(SCENE, (0.8, 1.7), (Y**2 + X**2) / (Y**2 + X**2).max())
     photograph = Photograph(fx.write_dng(tmp_path / "a.dng", values), load_weights("fast"))
     frame, measured, finish = photograph.raw.frame, photograph.measured, photograph.finish(SRGB, "uint16")

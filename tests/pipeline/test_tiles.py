@@ -31,11 +31,19 @@ def test_each_engine_beats_the_one_below(raw):
 
 
 @pytest.mark.parametrize("model", ["fast", "bayes"])
-def test_tiles_equal_the_whole_image(raw, model):
+def test_tiles_equal_the_whole_image(raw, model, in_float32):
     photograph = Photograph(raw, model)
     finish = photograph.finish(SRGB, "uint16")
     small = Enlarger(photograph.raw.frame, photograph.measured, finish, tile=100).pixels()
     assert np.abs(small.astype(int) - photograph.enlarger(finish).pixels()).max() <= 2
+
+
+def test_in_8_bits_tiles_differ_only_where_a_rounding_tips(raw, monkeypatch):
+    monkeypatch.setattr("rawsr_jax.runtime.int8.is_quick", lambda: True)
+    photograph = Photograph(raw, "fast")
+    finish = photograph.finish(SRGB, "uint16")
+    small = Enlarger(photograph.raw.frame, photograph.measured, finish, tile=100).pixels()
+    assert fx.psnr(small, photograph.enlarger(finish).pixels()) > 65
 
 
 def test_a_crop_has_the_full_runs_pixels(tmp_path):

@@ -121,8 +121,8 @@ def test_gain_maps_are_applied(tmp_path, code):
 def test_other_sensors_are_restored_and_the_bayesian_solve_is_named(tmp_path, kind):
     truth, path = fx.scene(512, 512)[40:232, 100:356], tmp_path / "a.dng"  # not enlarged, as above
     if kind == "X-Trans":
-        fx.write_dng(path, fx.captured(truth)[1:, 2:], fx.X_TRANS, orientation=3)
-        truth = truth[2:, 4:][::-1, ::-1]
+        fx.write_dng(path, VALUES[1:, 2:], fx.X_TRANS, orientation=3)
+        truth = TRUTH[2:, 4:][::-1, ::-1]
     elif kind == "four-colour":
         truth = TRUTH
         filters = np.array([[0.1, 0.8, 0.1], [0.1, 0.45, 0.45], [0.45, 0.1, 0.45], [0.45, 0.45, 0.1]])

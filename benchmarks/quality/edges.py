@@ -67,7 +67,7 @@ def straight_edges(rgb: np.ndarray, most: int = 300) -> list[tuple[int, int, flo
     strength = np.pad((slope * lone)[24:-24, 24:-24], 24)
     ys, xs = np.nonzero((strength == ndimage.maximum_filter(strength, 15)) & (strength > 0.012))
     return [
-        (2 * y, 2 * x, np.arctan2(gy[y, x], gx[y, x]))
+        (2 * int(y), 2 * int(x), np.arctan2(gy[y, x], gx[y, x]))
         for y, x in sorted(zip(ys, xs), key=lambda p: -strength[p])[:most]
     ]
 
@@ -129,7 +129,7 @@ def sheet(pair: Sequence[np.ndarray], path: Path, side: int = 400) -> None:
         for i in pair
     ]
     busy = np.argsort(-np.abs(np.diff(tiles[1][:, ::3, ::3, 1], axis=1)).mean((1, 2)))[:8:2]
-    strips = [np.hstack(t[busy]) for t in tiles]
+    strips = [np.hstack(list(t[busy])) for t in tiles]
     picture = Image.fromarray(camera.to_uint8(np.vstack([s * (0.45 / s.mean()) for s in strips])))
     for row, name in enumerate(("rawsr", "RawTherapee")):
         ImageDraw.Draw(picture).text((4, 4 + row * side), name, stroke_width=2, stroke_fill="black")

@@ -1,23 +1,32 @@
-"""Table 1 of the raw super-resolution paper, on your data. It goes on where it stopped.
+"""Table 1 of the raw super-resolution paper, with section 4.4's data ablation. It goes on where it stopped.
 
-python -m benchmarks.table1 [--data_dir FOLDER] [--narrow 4 --steps 800 --crop 32 --quick_recipe]
+python -m benchmarks.table1 [--data_dir FOLDER | --photos FOLDER --test FOLDER] [--equal_budget]
 
-Build the `blind` and `non_blind` data sets first. With no flags, every row has the paper's size and recipe.
+It reads the built `blind` and `non_blind` data sets, or plain folders of photographs. Without `--equal_budget`, every
+row has the paper's size and recipe. Several processes may share the work, each with `--rows` of its own.
 """
 
 import argparse
 import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
+import numpy as np
+from ml_collections import ConfigDict
 
-from configs import table1
+from configs import data_ablation, table1
 from rawsr_jax import ops
+from rawsr_jax.app.cases import simulated_triples
 from rawsr_jax.app.evaluation import evaluate
 from rawsr_jax.errors import InputError
-from rawsr_jax.io.files import whole_or_absent
-from rawsr_jax.training.dataset import CONFIGS, find_build, read_triples
-from rawsr_jax.training.loop import say, train_and_evaluate
+from rawsr_jax.io.files import IMAGE_SUFFIXES, find_files, whole_or_absent
+from rawsr_jax.models import Upscaler, build_model
+from rawsr_jax.models.base import blank_shot
+from rawsr_jax.runtime.allocator import keep_freed_memory
+from rawsr_jax.training.loop import WEIGHTS_NAME, say, train_and_evaluate
+from rawsr_jax.training.triples import Triple
 
 PAPER = {  # PSNR and SSIM, blind and non-blind, on the authors' selection from MIT-Adobe FiveK
     "sid": (21.87, 0.7325, 21.89, 0.7346),
@@ -32,54 +41,124 @@ PAPER = {  # PSNR and SSIM, blind and non-blind, on the authors' selection from 
     "no_fusion": (30.73, 0.8025, 31.68, 0.8252),
     "full": (30.79, 0.8044, 31.79, 0.8272),
 }
+SEEDS = {"full": 0, "full_seed_1": 1, "full_seed_2": 2}
+SHORTCUTS = {f"data_{name}": name for name in ("bicubic", "uniform_noise", "after_gamma", "all")}
+ROWS = list({**PAPER, **SEEDS, **SHORTCUTS})
+COLUMNS = ("blind", "non_blind")
+# Each has about 70,000 `multiply_adds`. Those that are not named keep the full model's.
+NARROW: dict[str, dict[str, int]] = {
+    "sid": {"width": 40},
+    "deepisp": {"width": 24},
+    "srcnn": {"width": 54},
+    "vdsr": {"width": 10},
+    "srdensenet": {"width": 24, "blocks": 5},
+    "rdn": {"width": 14, "blocks": 3, "depth": 4},
+    "no_color_branch": {"width": 72},
+    "global_color": {"width": 64},
+    "full": {"width": 32},
+}
 
 
-def run_row(row: str, column: str, args: argparse.Namespace) -> dict:
-    """Train and score one cell, or read its scores from an earlier run with the same budget and data."""
-    config, build = table1.get_config(row), find_build(column, args.data_dir)
-    for key in ("width", "blocks"):
-        if key in config.settings:
-            config.settings[key] = max(config.settings[key] // args.narrow, 1)
-    config.update(dataset=str(build), steps=args.steps, crop=args.crop)
-    if args.quick_recipe:
-        config.update(optimizer="muon", learning_rate=6e-3, schedule="linear")
-    config.update(log_every=max(args.steps // 10, 1), validation_size=4)
-    budget = f"narrow{args.narrow}_steps{args.steps}_crop{args.crop}_{config.optimizer}"
-    workdir = args.workdir / budget / build.parent.name / row
+def row_config(row: str, equal_budget: bool) -> ConfigDict:
+    """A row's recipe for the blind column."""
+    if row in SHORTCUTS:
+        config = data_ablation.get_config(SHORTCUTS[row])
+    else:
+        config = table1.get_config("full" if row in SEEDS else row)
+    config.seed = SEEDS.get(row, 0)
+    if equal_budget:  # Adam leaves the full model under bicubic in runs this short
+        config.update(steps=10_000, crop=48, optimizer="muon", learning_rate=4e-3, schedule="linear")
+        config.validation_size = 64
+        config.settings.update(NARROW.get(row, NARROW["full"]))
+        if "patch" in config.settings:
+            config.settings.patch = config.crop
+    return config
+
+
+def multiply_adds(model: Upscaler) -> float:
+    """For each raw pixel of one pass, as XLA counts them."""
+    shot = blank_shot(getattr(model, "patch", 256))
+    variables = jax.eval_shape(model.init, jax.random.key(0), shot)
+    return jax.jit(model.apply).lower(variables, shot).cost_analysis()["flops"] / 2 / shot.mosaic.size
+
+
+def cell_run(row: str, column: str, args: argparse.Namespace) -> tuple[ConfigDict, Path]:
+    """A cell's config and folder. Under the equal budget, non-blind is fine-tuned from blind."""
+    config = row_config(row, args.equal_budget)
+    config.update(steps=args.steps or config.steps, conditions=column, photos=args.photos, data_dir=args.data_dir)
+    config.dataset = "" if args.photos else column
+    budget = args.workdir / f"{'equal' if args.equal_budget else 'paper'}_{config.steps}"
+    if args.equal_budget and column != "blind":
+        config.update(start_from=str(budget / "blind" / row / WEIGHTS_NAME), steps=-(-config.steps // 5))
+        config.learning_rate /= 2
+    config.update(log_every=max(config.steps // 10, 1), checkpoint_every=max(config.steps // 2, 1))
+    return config, budget / column / row
+
+
+def cell_scores(row: str, column: str, args: argparse.Namespace) -> dict[str, Any]:
+    """Train and score one cell, or go on with it."""
+    config, workdir = cell_run(row, column, args)
     if not (workdir / "scores.json").exists():
         say(f"== {row}, {column}")
-        results = evaluate(read_triples(build), {row: train_and_evaluate(config, workdir)})[0]
+        weights = train_and_evaluate(config, workdir)
+        results = evaluate(test_cases(column, args), {row: weights})[0]
+        results |= {"multiply_adds": multiply_adds(weights.model), "training": weights.training}
         with whole_or_absent(workdir / "scores.json") as partial:
             partial.write_text(json.dumps(results, indent=1))
         jax.clear_caches()
     return json.loads((workdir / "scores.json").read_text())
 
 
+def test_cases(column: str, args: argparse.Namespace) -> Iterator[Triple]:
+    """From the folder of photographs, or else the build."""
+
+    def refuse(path: Path, error: Exception) -> None:
+        raise InputError(f"{path}: {error}")
+
+    if args.test:
+        return simulated_triples(find_files(args.test, IMAGE_SUFFIXES), args.test, column, refuse)
+    from rawsr_jax.training.dataset import find_build, read_triples  # TFDS is slow to import
+
+    return read_triples(find_build(column, args.data_dir))
+
+
+def print_table(cells: dict[str, list[dict[str, Any]]]) -> None:
+    """As Markdown, with the range of the seeds."""
+    print("| Row | Multiply-adds | Blind, here | Non-blind, here | Blind, paper | Non-blind, paper |")
+    print("|---|---|---|---|---|---|")
+    for row, results in {"bicubic": max(cells.values(), key=len), **cells}.items():
+        cost = "" if row == "bicubic" else f"{round(results[0]['multiply_adds'], -3):,.0f}"
+        ours = [f"{result[row]['psnr']:.2f} / {result[row]['ssim']:.4f}" for result in results]
+        theirs = ["{:.2f} / {:.4f}".format(*PAPER[row][i : i + 2]) if row in PAPER else "" for i in (0, 2)]
+        print(f"| {' | '.join([row, cost, *[*ours, ''][:2], *theirs])} |")
+    print(f"\n{ops.CONVENTION}.")
+    if SEEDS.keys() <= cells.keys():
+        spreads = np.ptp([[result[row]["psnr"] for result in cells[row]] for row in SEEDS], 0)
+        print("The seeds span {:.2f} dB blind, and {:.2f} dB non-blind.".format(*spreads))
+
+
 def main() -> None:
-    """Print the table as Markdown."""
+    """Run the rows, and print the table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data_dir", default="")
-    parser.add_argument("--workdir", type=Path, default=Path("runs/table1"))
-    parser.add_argument("--rows", nargs="+", choices=list(PAPER), default=list(PAPER))
-    parser.add_argument("--narrow", type=int, choices=(1, 2, 4, 8), default=1, help="divides widths and block counts")
-    parser.add_argument("--steps", type=int, default=80_000)
-    parser.add_argument("--crop", type=int, default=256)
-    parser.add_argument("--quick_recipe", action="store_true", help="Muon with a linear schedule, for short runs")
+    parser.add_argument("--data_dir", default="", help="where the builds are")
+    parser.add_argument("--photos", default="", help="a folder of photographs to train on, in place of the builds")
+    parser.add_argument("--test", type=Path, help="a folder of photographs to score on, in place of the builds")
+    parser.add_argument("--workdir", type=Path, default=Path("runs/table1"), help="name a new one for other data")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--equal_budget", action="store_true", help="small rows of equal cost, with a short recipe")
+    parser.add_argument("--steps", type=int, help="in place of the recipe's")
     args = parser.parse_args()
+    keep_freed_memory(10**9)
     try:
-        cells = {row: [run_row(row, column, args) for column in CONFIGS] for row in args.rows}
+        cells = {
+            row: [cell_scores(row, column, args) for column in COLUMNS[: 1 if row in SHORTCUTS else 2]]
+            for row in args.rows
+        }
     except InputError as error:
         raise SystemExit(f"error: {error}") from None
     except KeyboardInterrupt:
         raise SystemExit("Stopped. The same command goes on from here.") from None
-
-    print("| Row | Blind, here | Non-blind, here | Blind, paper (other data) | Non-blind, paper (other data) |")
-    print("|---|---|---|---|---|")
-    for row, results in {"bicubic": cells[args.rows[0]], **cells}.items():
-        ours = [f"{result[row]['psnr']:.2f} / {result[row]['ssim']:.4f}" for result in results]
-        theirs = ["{:.2f} / {:.4f}".format(*PAPER[row][i : i + 2]) if row in PAPER else "" for i in (0, 2)]
-        print(f"| {' | '.join([row, *ours, *theirs])} |")
-    print(f"\n{ops.CONVENTION}. Each row: 1/{args.narrow} width, {args.steps} steps of 6 crops of {args.crop}.")
+    print_table(cells)
 
 
 if __name__ == "__main__":

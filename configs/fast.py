@@ -5,10 +5,8 @@ python -m rawsr_jax.main --config=configs/fast.py --config.photos=FOLDER
 
 from ml_collections import ConfigDict
 
-from rawsr_jax.training.config import default_config
+from rawsr_jax.training.config import fast_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config("fast", coarse=2, late=1, blur_terms=7)
-    config.update(border=4, generated=0.2, batch_size=16, learning_rate=1.8e-3, grid_penalty=1.5, average=0.999)
-    return config
+    return fast_config()

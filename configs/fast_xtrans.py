@@ -5,11 +5,10 @@ python -m rawsr_jax.main --config=configs/fast_xtrans.py --config.photos=FOLDER
 
 from ml_collections import ConfigDict
 
-from rawsr_jax.training.config import default_config
+from rawsr_jax.training.config import fast_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config("fast", coarse=2, late=1, blur_terms=7, sensor="xtrans")
-    config.update(start_from="fast", conditions="real_xtrans", crop=72, batch_size=8, border=8, generated=0.2)
-    config.update(learning_rate=1.2e-3, grid_penalty=1.5, average=0.999)
+    config = fast_config("xtrans")
+    config.border = 8
     return config

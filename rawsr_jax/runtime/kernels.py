@@ -56,6 +56,19 @@ def recorded_peaks() -> Iterator[dict[str, Array]]:
         yield peaks
 
 
+def half_precision() -> contextlib.AbstractContextManager[None]:
+    """While a model runs, multiply in bfloat16 in its wide convolutions that have no bias. The rest stays float32."""
+
+    def halved(call: Callable[..., Any], arguments: Any, options: Any, context: Any) -> Any:
+        layer = context.module
+        plain = context.method_name == "__call__" and type(layer) is nn.Conv and not (layer.use_bias or layer.dtype)
+        if not plain or layer.features < _WIDE:
+            return call(*arguments, **options)
+        return layer.clone(dtype=jnp.bfloat16, name=None).apply(layer.variables, *arguments).astype(jnp.float32)
+
+    return nn.intercept_methods(halved)
+
+
 def run_model(model: Upscaler, variables: Any, *arguments: Any, method: str | None = None) -> Any:
     """`model.apply`, to within rounding. An accelerator's own library chooses its algorithms."""
     if jax.default_backend() != "cpu":

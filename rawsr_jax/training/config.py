@@ -19,6 +19,7 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
     config.photos = ""  # a folder of photographs
     config.validation = ""  # a folder of photographs to validate on; if empty, some of the scenes are held out
     config.generated = 0.0  # share of examples that are generated subjects, when the scenes are not a data set's
+    config.generated_uses = 8  # captures of each. Drawing one takes as long as learning from it on a CPU
     config.dataset = ""  # a built data set: "blind" or "non_blind" in `data_dir`, or a build's own folder
     config.data_dir = ""  # TFDS's usual folder if empty
     config.conditions = "real"  # a key of `ops.CONDITIONS`; empty takes the data set's
@@ -37,6 +38,7 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
     config.weight_decay = 0.02
     config.clip = 0.5  # largest norm of the whole gradient; 0 for none
     config.average = 0.998  # decay of the weights' moving average; 0 for none
+    config.half_precision = False  # train `fast`'s convolutions in bfloat16 on an accelerator
 
     config.steps = 100_000
     config.minutes = 0.0  # if set, the run and its schedule end by the clock, should that come first
@@ -44,6 +46,15 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
     config.checkpoint_every = 2_000  # also validates and exports
     config.validation_size = 64
     return config.lock()
+
+
+def fast_config(sensor: str = "bayer") -> ConfigDict:
+    """The shipped model's recipe, with a batch for a CPU. The other sensors start from the Bayer weights."""
+    config = default_config("fast", width=32, inner_width=64, inner=3, coarse=2, late=1, blur_terms=7, sensor=sensor)
+    config.update(border=4, generated=0.2, batch_size=16, learning_rate=1.8e-3, grid_penalty=1.5, average=0.999)
+    if sensor != "bayer":
+        config.update(start_from="fast", conditions=f"real_{sensor}", crop=72, batch_size=8, learning_rate=1.2e-3)
+    return config
 
 
 def paper_config(model: str = "dual", **settings: object) -> ConfigDict:
@@ -74,7 +85,8 @@ def check_config(config: ConfigDict) -> None:
     for key, allowed in choices.items():
         if config[key] not in allowed:
             raise InputError(f"config.{key} must be one of {', '.join(filter(None, allowed))}, not {config[key]!r}")
-    for key in ("crop", "batch_size", "steps", "log_every", "checkpoint_every", "validation_size", "learning_rate"):
+    counts = ("crop", "batch_size", "generated_uses", "steps", "log_every", "checkpoint_every", "validation_size")
+    for key in (*counts, "learning_rate"):
         if not config[key] > 0:
             raise InputError(f"config.{key} must be positive, not {config[key]}")
     if config.minutes < 0 or not 0 <= config.average < 1:

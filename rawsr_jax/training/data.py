@@ -19,8 +19,7 @@ from rawsr_jax.training.step import Batch
 from rawsr_jax.training.subjects import generated_subject
 
 _AHEAD = 4  # batches
-# Drawing a subject costs as much as learning from it, so each is captured several times, from a pool that moves on.
-_SUBJECTS, _SUBJECT_USES = 256, 8
+_SUBJECTS = 256  # in a pool that moves on
 
 
 def open_sources(config: ConfigDict, report: Callable[[str], None]) -> tuple[Source, Source]:
@@ -65,7 +64,7 @@ def batches(source: Source, config: ConfigDict, first_step: int) -> Iterator[Bat
 
     def scene(rng: np.random.Generator, step: int) -> Scene:
         if config.generated and rng.random() < config.generated:
-            first = int(step * config.batch_size * config.generated / _SUBJECT_USES)
+            first = int(step * config.batch_size * config.generated / config.generated_uses)
             return Source("", "", _SUBJECTS, lambda n: subject(first + n), holds_out=False).example(rng, size)
         return source.example(rng, size, tries=2 if config.vary_scenes else 1)
 

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import datetime
 import functools
+import math
 import signal
 import sys
 import threading
@@ -60,7 +61,7 @@ class Run:
         self.model = build_model(config.model, config.settings.to_dict())
         if isinstance(self.model, Bayes):
             raise InputError("config.model is bayes, which is solved and has nothing to train")
-        if config.crop % (multiple := max(self.model.stride, 4)) or config.crop < 32:
+        if config.crop % (multiple := math.lcm(4, *self.model.sampling.period)) or config.crop < 32:
             raise InputError(f"config.crop must be a multiple of {multiple}, and at least 32")
         self.source, self.validation = data.open_sources(config, say)
         self.config, self.workdir = copy.deepcopy(config), workdir

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from rawsr_jax import ops
@@ -59,7 +60,11 @@ class Source:
         down, across, transpose = rng.choice([1, -1], 3)
 
         def turn(image: np.ndarray) -> np.ndarray:
-            return image[::down, ::across].swapaxes(0, int(transpose < 0))
+            if image.ndim > 3:
+                return image[::down, ::across].swapaxes(0, int(transpose < 0))
+            # NumPy copies mirrored pixels a byte at a time, which would keep an accelerator waiting.
+            image = (cv2.flip(image, 1) if across < 0 else image)[::down]
+            return cv2.transpose(image) if transpose < 0 else image
 
         window = np.s_[top : top + size, left : left + size]
         if scene.target is None:

@@ -1,5 +1,6 @@
 """The training step: one pmap, with the degradation inside it."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,10 +12,11 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from rawsr_jax import ops
+from rawsr_jax.measure.patches import SIDE
 from rawsr_jax.models import Upscaler
 from rawsr_jax.models.base import blank_shot
 from rawsr_jax.runtime.hints import settle
-from rawsr_jax.runtime.kernels import recorded_peaks, run_model
+from rawsr_jax.runtime.kernels import half_precision, recorded_peaks, run_model
 from rawsr_jax.training.examples import Example, make_example
 from rawsr_jax.training.optimizers import build_optimizer, learning_rate
 from rawsr_jax.training.sources import Scene
@@ -61,14 +63,16 @@ def initial_state(model: Upscaler, config: ConfigDict, variables: Any = None) ->
 
 def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State, Report]]:
     """`step(state, batch, progress, stop)`. The last two give this host's clock and wish to stop, once a device."""
-    optimizer = build_optimizer(config)
+    optimizer, halved = build_optimizer(config), config.half_precision and jax.default_backend() != "cpu"
 
     def loss_of(params: Any, state: State, batch: Batch) -> Array:
         step_key = jax.random.fold_in(jax.random.key(config.seed), state.step)
         keys = jax.vmap(lambda index: jax.random.split(jax.random.fold_in(step_key, index)))(batch.index)
         examples = jax.vmap(lambda key, scene: make_example(key, scene, model, config))(keys[:, 0], batch.scenes)
         trust = jax.vmap(lambda key: jax.random.uniform(key, (1,), minval=0.2))(keys[:, 1])
-        errors, tint, probe_loss = _errors(model, {"params": params, **state.constants}, examples, config.border, trust)
+        variables = {"params": params, **state.constants}
+        with half_precision() if halved else contextlib.nullcontext():
+            errors, tint, probe_loss = _errors(model, variables, examples, config.border, trust)
         flat = errors.reshape(len(errors), -1)
         losses = jnp.abs(flat).mean(1) if config.loss == "l1" else jnp.sqrt((flat**2).mean(1) + 1e-5)
         if config.grid_penalty:
@@ -147,7 +151,8 @@ def _errors(
     """
     shot, tint, probe_loss = examples.shot, jnp.zeros(()), jnp.zeros(())
     if model.estimates_blur and shot.blur is not None:
-        estimate, precision = run_model(model, variables, shot, method="probe")
+        patch = shot._replace(mosaic=shot.mosaic[:, :SIDE, :SIDE])  # its precision must be for the pipeline's patches
+        estimate, precision = run_model(model, variables, patch, method="probe")
         blur = shot.blur[:, : estimate.shape[-1]]
         weights = np.where(np.arange(blur.shape[-1]) == 0, 1 / 3, 2 / 3 / (blur.shape[-1] - 1))  # width matters most
         probe_loss = (precision * ((estimate - blur) ** 2 * weights).sum(-1) - jnp.log(precision) + 5) / 2

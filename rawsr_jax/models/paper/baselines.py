@@ -15,6 +15,7 @@ from rawsr_jax.models.base import Shot, Upscaler, any_size
 from rawsr_jax.models.feature_maps import halve
 from rawsr_jax.models.paper.dual import DenseBlock
 from rawsr_jax.models.paper.layers import Layers, join
+from rawsr_jax.models.paper.patches import check_patch, in_patches
 
 _RELU = Layers(slope=0)
 
@@ -49,16 +50,26 @@ class DeepISP(Upscaler):
 
     width: int = 64
     depth: int = 15
+    patch: int = 256  # raw pixels a side that share a map: the training crop
 
-    stride: ClassVar[int] = 16
+    def __post_init__(self) -> None:
+        check_patch(self.patch)
+        super().__post_init__()
+
+    @property
+    def stride(self) -> int:  # type: ignore[override]
+        return self.patch // 2
 
     @property
     def halo(self) -> int:
-        return self.depth + 2
+        return self.patch
 
-    @nn.compact
     @any_size
     def __call__(self, shot: Shot) -> Array:
+        return in_patches(self._network, shot, self.patch)
+
+    @nn.compact
+    def _network(self, shot: Shot) -> Array:
         masks = ops.bayer_masks(shot.mosaic.shape[1], shot.mosaic.shape[2])[None].astype(jnp.float32)
         sums, counts = (nn.avg_pool(x, (3, 3), padding="SAME") for x in (shot.mosaic[..., None] * masks, masks))
         image = jnp.where(masks > 0, shot.mosaic[..., None], sums / counts)
@@ -101,7 +112,11 @@ class SRCNN(_FromReference):
 
 
 class VDSR(_FromReference):
-    """Kim et al. 2016: twenty 3x3 layers that predict what the bicubic enlargement lacks."""
+    """Kim et al. 2016: twenty 3x3 layers that predict what the bicubic enlargement lacks.
+
+    It starts from He's initialisation, as in its own paper: under Xavier's, each ReLU layer halves the signal's
+    variance, and nothing reaches the last.
+    """
 
     depth: int = 20
 
@@ -112,10 +127,11 @@ class VDSR(_FromReference):
     @nn.compact
     @any_size
     def __call__(self, shot: Shot) -> Array:
-        x = enlarged = bicubic(shot.reference)
+        enlarged = bicubic(shot.reference)
+        x = enlarged - 0.5
         for _ in range(self.depth - 1):
-            x = _RELU.conv(x, self.width)
-        return enlarged + _RELU.linear(x, 3)
+            x = _RELU.conv(x, self.width, kernel_init=nn.initializers.he_normal())
+        return enlarged + _RELU.linear(x, 3, kernel_init=nn.initializers.zeros)
 
 
 class SRDenseNet(_FromReference):

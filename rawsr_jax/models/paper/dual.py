@@ -1,7 +1,5 @@
 """The dual network of Xu, Ma and Sun (section 3.2), with the four ablations of its Table 1."""
 
-from typing import ClassVar
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -10,6 +8,7 @@ from rawsr_jax import ops
 from rawsr_jax.models.base import Shot, Upscaler, any_size
 from rawsr_jax.models.feature_maps import halve
 from rawsr_jax.models.paper.layers import Layers, join
+from rawsr_jax.models.paper.patches import check_patch, in_patches
 
 _DENSE_LAYERS = 8
 
@@ -82,12 +81,12 @@ class Dual(Upscaler):
     fusion: bool = True
     offset: bool = False  # the authors' released network adds one to each matrix
     dtype: str = "float32"
-
-    stride: ClassVar[int] = 4
+    patch: int = 256  # raw pixels a side that share a global matrix: the training crop
 
     def __post_init__(self) -> None:
         if self.color not in ("local", "global", "none") or self.width < 8 or self.width % _DENSE_LAYERS:
             raise ValueError("color must be local, global or none, and width a multiple of 8")
+        check_patch(self.patch)
         super().__post_init__()
 
     @property
@@ -99,12 +98,19 @@ class Dual(Upscaler):
         return self.raw
 
     @property
-    def halo(self) -> int:
-        return 112
+    def stride(self) -> int:  # type: ignore[override]
+        return self.patch // 2 if self.color == "global" else 4
 
-    @nn.compact
+    @property
+    def halo(self) -> int:
+        return self.patch if self.color == "global" else 112
+
     @any_size
     def __call__(self, shot: Shot) -> Array:
+        return in_patches(self._network, shot, self.patch) if self.color == "global" else self._network(shot)
+
+    @nn.compact
+    def _network(self, shot: Shot) -> Array:
         layers, reference = Layers(self.dtype), shot.reference
         packed = ops.pack(shot.mosaic) if self.raw or reference is None else ops.space_to_depth(reference, 2, 2)
         image, g1 = RestorationBranch(self.width, layers, name="restoration")(packed)

@@ -1,0 +1,47 @@
+"""Running a network that pools over its whole input as the paper does: in overlapping patches, averaged."""
+
+import functools
+import itertools
+from collections.abc import Callable
+
+import einops
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rawsr_jax import ops
+from rawsr_jax.models.base import Shot
+
+
+def check_patch(patch: int) -> None:
+    """Half a patch must keep the mosaic's phase and the networks' own."""
+    if patch < 32 or patch % 8:
+        raise ValueError("patch must be a multiple of 8, and at least 32")
+
+
+def in_patches(network: Callable[[Shot], Array], shot: Shot, patch: int) -> Array:
+    """The mean of a network's outputs for patches that lie half a `patch` apart. A smaller shot is run whole.
+
+    Such a network fits one colour map to what it sees, so it fails on anything larger than its training crops.
+    """
+    images = (shot.mosaic, shot.reference)
+    height, width = jax.tree.leaves(images)[0].shape[1:3]
+    if max(height, width) <= patch:
+        return network(shot)
+    half, total = patch // 2, jnp.zeros(())
+    rows, columns = (-(-(n + half) // patch) for n in (height, width))
+    after = (rows * patch - height, columns * patch - width)
+    images = jax.tree.map(
+        functools.partial(ops.pad_mosaic, before=half, after=after, period=(2, 2), row_axis=1), images
+    )
+
+    def patches(top: int, left: int, image: Array) -> Array:
+        grid = image[:, top : top + rows * patch, left : left + columns * patch]
+        return einops.rearrange(grid, "b (h y) (w x) ... -> (b h w) y x ...", y=patch, x=patch)
+
+    for top, left in itertools.product((0, half), repeat=2):
+        mosaic, reference = jax.tree.map(functools.partial(patches, top, left), images)
+        output = network(shot._replace(mosaic=mosaic, reference=reference))
+        output = einops.rearrange(output, "(b h w) y x c -> b (h y) (w x) c", h=rows, w=columns)
+        total += output[:, 2 * (half - top) :, 2 * (half - left) :][:, : 2 * height, : 2 * width]
+    return total / 4

@@ -8,9 +8,8 @@ import numpy as np
 
 from rawsr_jax import ops
 from rawsr_jax.distortion import Distortion
-from rawsr_jax.frame import Box
 from rawsr_jax.io.dng import write_simulated_dng
-from rawsr_jax.pipeline.straighten import Straighten
+from rawsr_jax.pipeline.straighten import straightened
 from rawsr_jax.training.scenes import procedural_scene
 
 _SIDE = 396  # a whole number of every pattern
@@ -46,9 +45,7 @@ def write_raw(path: Path, megapixels: float, seed: int = 0, sensor: str = "bayer
     zoom = min(1620 / picture.shape[1], 1)
     preview = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     if bent:
-        (height, width), lens = preview.shape[:2], Distortion((2, 3), np.array([1, -0.04, 0, 0]))
-        stage, whole = Straighten(lens, (height, width)), Box(0, 0, width, height)
-        preview = stage.apply(preview[stage.needs(whole).slices], whole)
+        preview = straightened(preview, Distortion((2, 3), np.array([1, -0.04, 0, 0])))
     path.parent.mkdir(parents=True, exist_ok=True)
     mosaic = _patchwork(mosaics.astype(np.float32), megapixels, seed)
     write_simulated_dng(path, mosaic, _MATRIX, _GAINS, (255 * (preview / 255) ** 0.85).astype(np.uint8), cell)

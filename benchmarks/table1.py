@@ -22,7 +22,7 @@ from rawsr_jax.app.cases import simulated_triples
 from rawsr_jax.app.evaluation import evaluate
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import IMAGE_SUFFIXES, find_files, whole_or_absent
-from rawsr_jax.models import Upscaler, build_model
+from rawsr_jax.models import Upscaler
 from rawsr_jax.models.base import blank_shot
 from rawsr_jax.runtime.allocator import keep_freed_memory
 from rawsr_jax.training.loop import WEIGHTS_NAME, say, train_and_evaluate

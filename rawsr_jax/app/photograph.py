@@ -23,10 +23,10 @@ from rawsr_jax.look.pairs import pair_up, without_overlays
 from rawsr_jax.look.registration import align, realign
 from rawsr_jax.measure.measurements import measure_frame
 from rawsr_jax.measure.overview import overview, render_overview, shaded
-from rawsr_jax.models.choice import Model, weights_for
+from rawsr_jax.models.choice import Model, stand_in, weights_for
 from rawsr_jax.pipeline.controls import Controls
 from rawsr_jax.pipeline.enlarger import Enlarger, Finish
-from rawsr_jax.pipeline.straighten import Straighten
+from rawsr_jax.pipeline.straighten import straightened
 
 
 class Photograph:
@@ -43,7 +43,8 @@ class Photograph:
         self._stops = 0.0  # the file's own, where there is no look to follow
         weights = weights_for(model, self.raw.frame.sampling)
         self.linear_output = weights is None or weights.model.linear_output
-        self.notes = [] if weights or model == "bayes" else [f"{self.raw.frame.sampling.title}: Bayesian solve"]
+        other = stand_in(model, self.raw.frame.sampling, weights)
+        self.notes = [f"{self.raw.frame.sampling.title}: {other}"] if other else []
         with ThreadPoolExecutor(1) as pool:
             fitting = pool.submit(self._fit_look, path, reference)
             if not self.raw.as_shot:
@@ -60,8 +61,10 @@ class Photograph:
         stated = self._stated_distortion
         return stated.zoomed(min(stated.widest_field(), 1)) if stated else self.found_distortion
 
-    def distortion_note(self) -> str:
-        """What `distortion` does, in words."""
+    def distortion_note(self, straighten: bool) -> str:
+        """What becomes of `distortion`, in words."""
+        if not straighten:
+            return "distortion kept"
         if self.distortion is None:
             return "not straightened"
         source = "the reference" if self.found_distortion else "its DNG opcode"
@@ -113,8 +116,8 @@ class Photograph:
 
     def frame_for(self, finish: Finish | None = None) -> Frame:
         """A picture has the brightness that the file asks for. Linear values keep the raw's scale."""
-        frame, linear = self.raw.frame, finish is not None and (finish.matrix is None or finish.gamma == 1)
-        return frame if linear else replace(frame, shading=frame.shading * np.float32(2**self._stops))
+        frame = self.raw.frame
+        return frame if finish and finish.linear else replace(frame, shading=frame.shading * np.float32(2**self._stops))
 
     def preview(self, region: Box, exposure: float = 0, *, straighten: bool = False) -> np.ndarray:
         """A small (h, w, 3) uint8 sRGB picture of a region, with the look."""
@@ -122,8 +125,7 @@ class Photograph:
         rgb = self._neutral(frame, self.space, exposure)
         rgb = rgb if self.look is None else ops.apply_look_to_image(rgb, self.look).astype(np.float32)
         if straighten and self.distortion:
-            stage, whole = Straighten(self.distortion, (rows, columns)), Box(0, 0, columns, rows)
-            rgb = stage.apply(rgb[stage.needs(whole).slices], whole)
+            rgb = straightened(rgb, self.distortion)
         x, y, width, height = (int(n * columns / frame.size[1]) for n in region)
         part = rgb[Box(min(x, columns - 1), min(y, rows - 1), max(width, 1), max(height, 1)).slices]
         return to_integer(part if self.space == SRGB else profiles.convert(part, self.space.icc, SRGB))

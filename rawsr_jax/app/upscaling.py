@@ -143,7 +143,7 @@ class Upscaling:
                     notes = self._write_dng(partial, photograph, region, canvas, bands)
                 else:
                     write_image(partial, job.format, canvas, bands)
-                    notes = [*photograph.notes, photograph.distortion_note() if auto else "distortion kept"]
+                    notes = [*photograph.notes, photograph.distortion_note(auto)]
             if options.compare:
                 part = compare.detailed_region(photograph, shown, round(compare.SIDE / scale))
                 compare.write_sheet(

@@ -37,6 +37,11 @@ class Finish:
     dtype: str = "uint16"
     exposure: float = 0  # stops, before the look
 
+    @property
+    def linear(self) -> bool:
+        """Whether the pixels are in proportion to the light."""
+        return self.matrix is None or self.gamma == 1
+
 
 def check_scale(scale: float) -> None:
     """Raise `UsageError` if it is out of range."""

@@ -41,3 +41,10 @@ class Straighten:
             for start, length, side in zip((box.y, box.x), (box.height, box.width), self.size)
         )
         return [at * side - 0.5 for at, side in zip(self.distortion.source(y[:, None], x[None]), self.size)]
+
+
+def straightened(pixels: np.ndarray, distortion: Distortion) -> np.ndarray:
+    """A whole small (H, W, C) picture."""
+    height, width = pixels.shape[:2]
+    stage, whole = Straighten(distortion, (height, width)), Box(0, 0, width, height)
+    return stage.apply(pixels[stage.needs(whole).slices], whole)

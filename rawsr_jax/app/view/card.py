@@ -63,7 +63,7 @@ class Card:
         """The whole picture, small; and what is done to it."""
         photograph, auto = self.photograph(number), options.distortion == "auto"
         pixels = photograph.preview(photograph.region(None), options.exposure, straighten=auto)
-        return pixels, [*photograph.notes, photograph.distortion_note() if auto else "distortion kept"]
+        return pixels, [*photograph.notes, photograph.distortion_note(auto)]
 
     def detail(
         self, number: int, options: Options, centre: tuple[float, float], size: tuple[int, int], *, before: bool

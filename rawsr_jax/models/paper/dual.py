@@ -105,6 +105,10 @@ class Dual(Upscaler):
     def halo(self) -> int:
         return self.patch if self.color == "global" else 112
 
+    def interior(self, shot: Shot) -> Array:
+        """In float32, whatever it was trained in: bfloat16's 8 bits would band a sky."""
+        return self.clone(dtype="float32").apply(self.variables, shot)  # type: ignore[return-value]
+
     @any_size
     def __call__(self, shot: Shot) -> Array:
         return in_patches(self._network, shot, self.patch) if self.color == "global" else self._network(shot)

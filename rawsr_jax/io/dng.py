@@ -16,7 +16,7 @@ from rawsr_jax.io.dng_color import Tag
 from rawsr_jax.io.dng_tags import numbers
 from rawsr_jax.io.profiles import SRGB
 from rawsr_jax.io.raws import Raw
-from rawsr_jax.io.writers import BIG_TIFF_BYTES, STRIP_ROWS, Canvas, in_strips, tiff_writer
+from rawsr_jax.io.writers import BIG_TIFF_BYTES, STRIP_ROWS, Canvas, in_strips, in_threads, tiff_writer
 from rawsr_jax.sampling import RGGB, Cell
 
 _OPCODE_LIST_3, _CFA_PATTERN, _TILE = 51022, 33422, 256
@@ -101,7 +101,7 @@ def write_dng(
             data = _tiles(in_strips(bands, _TILE, writer.filehandle))
             layout |= {"compression": "adobe_deflate", "compressionargs": {"level": 1}, "predictor": 3}
         elif canvas.compress:
-            data = map(_lossless_jpeg, _tiles(in_strips(bands, _TILE, writer.filehandle)))
+            data = in_threads(_lossless_jpeg, _tiles(in_strips(bands, _TILE, writer.filehandle)), 16)
             layout |= {"compression": "jpeg", "compressionargs": {"lossless": True}, "bitspersample": 16}
         else:
             data = (strip.tobytes() for strip in in_strips(bands, STRIP_ROWS, writer.filehandle))

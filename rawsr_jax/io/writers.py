@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import itertools
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -138,6 +140,13 @@ def in_strips(bands: Iterable[np.ndarray], rows: int, file: Any) -> Iterator[np.
         yield rest
 
 
+def in_threads(encode: Callable[[np.ndarray], bytes], parts: Iterator[np.ndarray], group: int) -> Iterator[bytes]:
+    """Each part encoded, in order, `group` of them at once."""
+    with ThreadPoolExecutor(group) as pool:
+        while some := list(itertools.islice(parts, group)):
+            yield from pool.map(encode, some)
+
+
 def _write_tiff(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
     predict = canvas.compress and canvas.dtype != "float32"
 
@@ -147,8 +156,9 @@ def _write_tiff(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None
 
     samples = canvas.shape[2]
     with tiff_writer(path, canvas) as (writer, options):
+        strips = in_strips(bands, STRIP_ROWS, writer.filehandle)
         writer.write(
-            map(encode, in_strips(bands, STRIP_ROWS, writer.filehandle)),
+            in_threads(encode, strips, 4) if canvas.compress else map(encode, strips),
             shape=canvas.shape if samples > 1 else canvas.shape[:2],
             dtype=canvas.dtype,
             photometric={"gray": "minisblack", "rgb": "rgb", "cmyk": "separated"}[canvas.mode],

@@ -15,6 +15,7 @@ from rawsr_jax.measure.measurements import Measurements
 from rawsr_jax.models.weights import solved_weights
 from rawsr_jax.pipeline.controls import Controls, blur_spread, scaled_blur
 from rawsr_jax.pipeline.plan import Plan, Settings
+from rawsr_jax.pipeline.reduce import Reduce
 from rawsr_jax.pipeline.straighten import Straighten
 from rawsr_jax.pipeline.tile_program import render_tile
 from rawsr_jax.runtime.kernels import inference_variables
@@ -90,7 +91,10 @@ class Enlarger:
         self._settings = itertools.cycle([jax.device_put(settings, device) for device in jax.local_devices()])
         doubled, self.size = (2 * frame.crop.height, 2 * frame.crop.width), tuple(map(self._scaled, frame.size))
         stages: list[Stage] = [Straighten(distortion, doubled)] if distortion else []
-        if self.size != doubled:
+        ratios, rests = np.divmod(doubled, self.size)
+        if not rests.any():
+            stages += [Reduce(*ratios.tolist())] * (self.size != doubled)
+        else:
             from rawsr_jax.pipeline.resize import Resize  # SciPy is slow to import
 
             stages.append(Resize(doubled, (self.size[0], self.size[1])))

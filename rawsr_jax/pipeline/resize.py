@@ -1,7 +1,7 @@
 """The stage that gives any size. Each new pixel is the mean, over its area, of the Bayesian interpolator's estimate.
 
 It uses the paper's Gaussian prior, which suits a picture that is already smooth, and which can be solved along each
-axis alone. Reducing by a whole ratio is a plain mean.
+axis alone.
 """
 
 import functools

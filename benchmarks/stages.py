@@ -76,19 +76,19 @@ def upscale(path: str, model: str, output: str) -> None:
             write_dng(partial, canvas, [pixels], preview, tags, [])
         else:
             write_image(partial, format, canvas, [pixels])
-    _found["GFLOP"] = _convolution_flops(photograph.measured.weights) * pixels.size / 12 / 1e9
+    _found["GFLOP"] = 2 * multiply_adds(photograph.measured.weights.model) * pixels.size / 12 / 1e9
 
 
-def _convolution_flops(weights: Any) -> float:
-    """For each raw pixel, halos apart."""
+def multiply_adds(model: Any) -> float:
+    """For each raw pixel of one pass, halos apart, as XLA counts them."""
     import jax
 
     from rawsr_jax.models.base import blank_shot
 
-    cost: Any = (
-        jax.jit(weights.model.apply).lower(weights.variables, blank_shot(240, weights.model.sampling)).cost_analysis()
-    )
-    return cost["flops"] / 240**2
+    side = getattr(model, "patch", 288)  # a multiple of every stride
+    shot = blank_shot(side, model.sampling)
+    cost: Any = jax.jit(model.apply).lower(jax.eval_shape(model.init, jax.random.key(0), shot), shot).cost_analysis()
+    return cost["flops"] / 2 / side**2
 
 
 def untrained(name: str, output: str) -> None:

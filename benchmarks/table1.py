@@ -16,14 +16,13 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from benchmarks.stages import multiply_adds
 from configs import data_ablation, table1
 from rawsr_jax import ops
 from rawsr_jax.app.cases import simulated_triples
 from rawsr_jax.app.evaluation import evaluate
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import IMAGE_SUFFIXES, find_files, whole_or_absent
-from rawsr_jax.models import Upscaler
-from rawsr_jax.models.base import blank_shot
 from rawsr_jax.runtime.allocator import keep_freed_memory
 from rawsr_jax.training.loop import WEIGHTS_NAME, say, train_and_evaluate
 from rawsr_jax.training.triples import Triple
@@ -73,13 +72,6 @@ def row_config(row: str, equal_budget: bool) -> ConfigDict:
         if "patch" in config.settings:
             config.settings.patch = config.crop
     return config
-
-
-def multiply_adds(model: Upscaler) -> float:
-    """For each raw pixel of one pass, as XLA counts them."""
-    shot = blank_shot(getattr(model, "patch", 256))
-    variables = jax.eval_shape(model.init, jax.random.key(0), shot)
-    return jax.jit(model.apply).lower(variables, shot).cost_analysis()["flops"] / 2 / shot.mosaic.size
 
 
 def cell_run(row: str, column: str, args: argparse.Namespace) -> tuple[ConfigDict, Path]:

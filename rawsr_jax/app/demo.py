@@ -18,6 +18,7 @@ from rawsr_jax.io.files import whole_or_absent
 from rawsr_jax.io.images import read_image, to_float, to_integer
 from rawsr_jax.io.results import read_stamp
 
+SCENE = Path(__file__).with_name("astronaut.webp")
 _LENS = ops.Condition(radius=(0.8, 0.8), motion=(1, 1), shot=(0.008, 0.008), read=(5e-4, 5e-4), lens=ops.Lens())
 _STAMP = "de40"
 
@@ -27,11 +28,9 @@ def run_demo(folder: Path) -> Iterator[str]:
     raw, sheet = folder / "rawsr_demo.dng", folder / "rawsr_demo_compare.png"
     if (raw.exists() or sheet.exists()) and read_stamp(sheet) != _STAMP:
         raise InputError(f"{folder} holds other files with the demo's names; name another folder with -o")
-    truth = read_image(Path(__file__).with_name("astronaut.webp")).rgb()
-    mosaic, camera, preview = jax.device_get(_simulate(truth))
-    with whole_or_absent(raw) as partial:
-        write_simulated_dng(partial, mosaic, camera.matrix, camera.gains, to_integer(preview))
-    yield f"Simulated a raw of {mosaic.shape[1]}x{len(mosaic)} pixels: {raw}"
+    truth = read_image(SCENE).rgb()
+    preview = write_capture(raw, truth)
+    yield f"Simulated a raw of {preview.shape[1]}x{len(preview)} pixels: {raw}"
     (outcome,) = upscale_files(raw, overwrite=True)
     if outcome.status != "done":
         raise InputError(outcome.message)
@@ -47,6 +46,14 @@ def run_demo(folder: Path) -> Iterator[str]:
     compare.write_sheet(sheet, [[*panels, ("The true scene", to_integer(truth))]], _STAMP)
     yield f"({ops.CONVENTION})"
     yield f"Side by side: {sheet}"
+
+
+def write_capture(raw: Path, srgb: np.ndarray) -> np.ndarray:
+    """Write a DNG of a scene behind a real lens, and give the camera's own (H / 2, W / 2, 3) picture of it."""
+    mosaic, camera, preview = jax.device_get(_simulate(srgb))
+    with whole_or_absent(raw) as partial:
+        write_simulated_dng(partial, mosaic, camera.matrix, camera.gains, to_integer(preview))
+    return preview
 
 
 @jax.jit

@@ -50,6 +50,11 @@ class Upscaler(nn.Module):
     """Moving the input by this many raw pixels moves the output and changes nothing else."""
 
     @property
+    def side_multiple(self) -> int:
+        """A call pads a capture's sides to multiples of this."""
+        return self.stride
+
+    @property
     def sampling(self) -> Sampling:
         """The sensor that the model is for, and that training simulates."""
         return BAYER
@@ -79,7 +84,7 @@ class Upscaler(nn.Module):
 
 
 def any_size(call: Callable[[Any, Shot], Array]) -> Callable[[Any, Shot], Array]:
-    """Have a model's call refuse a shot that it cannot take, pad the rest to its stride, and crop the result."""
+    """Have a model's call refuse a shot that it cannot take, pad the rest, and crop the result."""
 
     @functools.wraps(call)
     def checked_call(model: Upscaler, shot: Shot) -> Array:
@@ -113,9 +118,9 @@ def checked_size(model: Upscaler, shot: Shot) -> tuple[int, int]:
 
 
 def padded(model: Upscaler, shot: Shot) -> Shot:
-    """A shot that is mirrored at its far edges, to a whole number of the model's strides."""
+    """A shot that is mirrored at its far edges, to a multiple of the model's `side_multiple`."""
     size = checked_size(model, shot)
-    extra = [max(n, _LEAST_SIDE) - n + -max(n, _LEAST_SIDE) % model.stride for n in size]
+    extra = [max(n, _LEAST_SIDE) - n + -max(n, _LEAST_SIDE) % model.side_multiple for n in size]
     if not any(extra):
         return shot
     pad = functools.partial(ops.pad_mosaic, before=0, after=extra, period=model.sampling.period, row_axis=1)

@@ -53,14 +53,18 @@ CONDITIONS: dict[str, tuple[Condition, ...]] = {
         Condition((0.7, 4), (1, 3), (1e-3, 5e-2), (0, 5e-3), flawed=0.1, weight=0.05),
     ),
     "real_linear": (
-        FullColor((0, 1.3), (1, 1), (2e-3, 1.4e-2), (0, 8e-4), weight=0.28, lens=_BARE),
-        FullColor((0, 2.5), (1, 5), (1e-2, 9e-2), (0, 1.5e-2), weight=0.1, lens=_BARE),
-        FullColor((0, 1.3), (1, 1), (2e-3, 1.4e-2), (0, 8e-4), weight=0.14, lens=Lens(), history="demosaiced"),
-        FullColor((0, 2.5), (1, 3), (1e-2, 7e-2), (0, 1e-2), weight=0.07, lens=Lens(), history="demosaiced"),
-        FullColor((0, 1.5), (1, 1), (0, 1e-2), (0, 5e-4), weight=0.15, history="reduced"),
-        FullColor((0, 0.6), (1, 1), (0, 4e-3), (0, 2e-4), weight=0.12, history="reduced"),  # until no lens shows
+        FullColor((0, 1.3), (1, 1), (2e-3, 1.4e-2), (0, 8e-4), weight=0.32, lens=_BARE),
+        FullColor((0, 2.5), (1, 5), (1e-2, 9e-2), (0, 1.5e-2), weight=0.12, lens=_BARE),
+        FullColor((0, 1.3), (1, 1), (2e-3, 1.4e-2), (0, 8e-4), weight=0.16, lens=Lens(), history="demosaiced"),
+        FullColor((0, 2.5), (1, 3), (1e-2, 7e-2), (0, 1e-2), weight=0.08, lens=Lens(), history="demosaiced"),
+        FullColor((0, 1.5), (1, 1), (0, 1e-2), (0, 5e-4), weight=0.18, history="reduced"),
         FullColor((0, 2.5), (1, 1), (1e-2, 5e-2), (0, 5e-3), weight=0.04, history="reduced"),
         FullColor((0, 1.3), (1, 1), (2e-3, 1.4e-2), (0, 8e-4), weight=0.06, lens=_BARE, history="monochrome"),
         FullColor((0, 2.5), (1, 3), (1e-2, 9e-2), (0, 1.5e-2), weight=0.04, lens=_BARE, history="monochrome"),
     ),
 }
+# With more captures that were reduced until no lens shows. They gain least, and take longest to learn.
+CONDITIONS["sharp_linear"] = (
+    *CONDITIONS["real_linear"],
+    FullColor((0, 0.6), (1, 1), (0, 4e-3), (0, 2e-4), weight=0.16, history="reduced"),
+)

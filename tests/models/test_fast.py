@@ -30,6 +30,14 @@ def test_weights_of_format_2_give_the_output_that_they_gave():
     np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / "output.npy"), atol=2e-5)
 
 
+@pytest.mark.parametrize("name", ["global_color", "deepisp"])
+def test_weights_of_format_3_give_the_output_that_they_gave(name):
+    folder, mosaic = STORED.with_name("weights_3"), np.load(STORED / "mosaic.npy")
+    weights, shot = load_weights(folder / f"{name}.safetensors"), SHOT._replace(mosaic=mosaic)
+    output = jax.jit(weights.model.apply)(weights.variables, shot._replace(reference=mosaic[..., None].repeat(3, -1)))
+    np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / f"{name}.npy"), atol=2e-5)
+
+
 def test_a_grown_network_starts_as_the_one_that_it_grew_from():
     small = load_weights(STORED / "fast.safetensors")
     large = dataclasses.replace(small.model, coarse=1, late=1, blur_terms=7)

@@ -52,6 +52,8 @@ class DeepISP(Upscaler):
     depth: int = 15
     patch: int = 256  # raw pixels a side that share a map: the training crop
 
+    side_multiple: ClassVar[int] = 16
+
     def __post_init__(self) -> None:
         check_patch(self.patch)
         super().__post_init__()

@@ -1,5 +1,7 @@
 """The dual network of Xu, Ma and Sun (section 3.2), with the four ablations of its Table 1."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -82,6 +84,8 @@ class Dual(Upscaler):
     offset: bool = False  # the authors' released network adds one to each matrix
     dtype: str = "float32"
     patch: int = 256  # raw pixels a side that share a global matrix: the training crop
+
+    side_multiple: ClassVar[int] = 4
 
     def __post_init__(self) -> None:
         if self.color not in ("local", "global", "none") or self.width < 8 or self.width % _DENSE_LAYERS:

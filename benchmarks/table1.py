@@ -41,8 +41,8 @@ PAPER = {  # PSNR and SSIM, blind and non-blind, on the authors' selection from 
     "full": (30.79, 0.8044, 31.79, 0.8272),
 }
 SEEDS = {"full": 0, "full_seed_1": 1, "full_seed_2": 2}
-SHORTCUTS = {f"data_{name}": name for name in ("bicubic", "uniform_noise", "after_gamma", "all")}
-ROWS = list({**PAPER, **SEEDS, **SHORTCUTS})
+SIMPLE_DATA = "simple_data"  # the full model, trained with all three of section 4.4's shortcuts
+ROWS = [*{**PAPER, **SEEDS}, SIMPLE_DATA]
 COLUMNS = ("blind", "non_blind")
 # Each has about 70,000 `multiply_adds`. Those that are not named keep the full model's.
 NARROW: dict[str, dict[str, int]] = {
@@ -60,10 +60,7 @@ NARROW: dict[str, dict[str, int]] = {
 
 def row_config(row: str, equal_budget: bool) -> ConfigDict:
     """A row's recipe for the blind column."""
-    if row in SHORTCUTS:
-        config = data_ablation.get_config(SHORTCUTS[row])
-    else:
-        config = table1.get_config("full" if row in SEEDS else row)
+    config = data_ablation.get_config() if row == SIMPLE_DATA else table1.get_config("full" if row in SEEDS else row)
     config.seed = SEEDS.get(row, 0)
     if equal_budget:  # Adam leaves the full model under bicubic in runs this short
         config.update(steps=10_000, crop=48, optimizer="muon", learning_rate=4e-3, schedule="linear")
@@ -143,7 +140,7 @@ def main() -> None:
     keep_freed_memory(10**9)
     try:
         cells = {
-            row: [cell_scores(row, column, args) for column in COLUMNS[: 1 if row in SHORTCUTS else 2]]
+            row: [cell_scores(row, column, args) for column in COLUMNS[: 1 if row == SIMPLE_DATA else 2]]
             for row in args.rows
         }
     except InputError as error:

@@ -10,7 +10,6 @@ from rawsr_jax.training.config import paper_config
 
 def get_config() -> ConfigDict:
     config = paper_config("dual", width=128, offset=False, dtype="bfloat16")
-    config.update(conditions="real", vary_scenes=True, vary_style=True, grid_penalty=1.0, crop=128, batch_size=16)
-    config.update(optimizer="muon", learning_rate=1.5e-3, schedule="linear", weight_decay=0.02, average=0.998)
-    config.update(loss="rms", clip=0.5, border=4, generated_uses=64, validation_size=64)
+    config.update(conditions="real", vary_scenes=True, vary_style=True, grid_penalty=1.0, crop=128, batch_size=24)
+    config.update(optimizer="muon", learning_rate=1e-3, schedule="linear", weight_decay=0.02, average=0.998)
     return config

@@ -23,7 +23,7 @@ from rawsr_jax.look.pairs import pair_up, without_overlays
 from rawsr_jax.look.registration import align, realign
 from rawsr_jax.measure.measurements import measure_frame
 from rawsr_jax.measure.overview import overview, render_overview, shaded
-from rawsr_jax.models.choice import Model, stand_in, weights_for
+from rawsr_jax.models.choice import Model, weights_for
 from rawsr_jax.pipeline.controls import Controls
 from rawsr_jax.pipeline.enlarger import Enlarger, Finish
 from rawsr_jax.pipeline.straighten import straightened
@@ -43,8 +43,7 @@ class Photograph:
         self._stops = 0.0  # the file's own, where there is no look to follow
         weights = weights_for(model, self.raw.frame.sampling)
         self.linear_output = weights is None or weights.model.linear_output
-        other = stand_in(model, self.raw.frame.sampling, weights)
-        self.notes = [f"{self.raw.frame.sampling.title}: {other}"] if other else []
+        self.notes = [] if weights or model == "bayes" else [f"{self.raw.frame.sampling.title}: Bayesian solve"]
         with ThreadPoolExecutor(1) as pool:
             fitting = pool.submit(self._fit_look, path, reference)
             if not self.raw.as_shot:

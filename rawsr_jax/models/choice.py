@@ -4,16 +4,12 @@ import os
 
 from rawsr_jax.io.files import file_digest
 from rawsr_jax.models.weights import Weights, load_weights, shipped_weights
-from rawsr_jax.sampling import RGGB, Sampling
+from rawsr_jax.sampling import Sampling
 
 Model = str | os.PathLike[str] | Weights
 """A key of `FAMILIES`, the name of other shipped weights, a weights file, or weights in memory."""
 
-FAMILIES: dict[str, tuple[str, ...]] = {
-    "fast": ("fast", "fast_xtrans", "fast_linear"),
-    "best": ("best", "fast_xtrans", "fast_linear"),
-    "bayes": (),
-}
+FAMILIES: dict[str, tuple[str, ...]] = {"fast": ("fast", "fast_linear", "fast_xtrans"), "bayes": ()}
 """The shipped weights from which the sensor picks."""
 
 
@@ -29,13 +25,6 @@ def weights_for(model: Model, sampling: Sampling) -> Weights | None:
     opened = open_model(model)
     candidates = [opened] if isinstance(opened, Weights) else map(load_weights, FAMILIES[opened])
     return next((weights for weights in candidates if weights.model.takes(sampling)), None)
-
-
-def stand_in(model: Model, sampling: Sampling, weights: Weights | None) -> str:
-    """What serves in place of the model that was asked for, given `weights_for`. It is empty if that does itself."""
-    if weights is None:
-        return "" if model == "bayes" else "Bayesian solve"
-    return "the fast model" if model == "best" and sampling.cell != RGGB else ""
 
 
 def model_digest(model: str | Weights) -> str:

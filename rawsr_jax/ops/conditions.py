@@ -63,8 +63,3 @@ CONDITIONS: dict[str, tuple[Condition, ...]] = {
         FullColor((0, 2.5), (1, 3), (1e-2, 9e-2), (0, 1.5e-2), weight=0.04, lens=_BARE, history="monochrome"),
     ),
 }
-# With more captures that were reduced until no lens shows. They gain least, and take longest to learn.
-CONDITIONS["sharp_linear"] = (
-    *CONDITIONS["real_linear"],
-    FullColor((0, 0.6), (1, 1), (0, 4e-3), (0, 2e-4), weight=0.16, history="reduced"),
-)

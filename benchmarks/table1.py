@@ -66,8 +66,6 @@ def row_config(row: str, equal_budget: bool) -> ConfigDict:
         config.update(steps=10_000, crop=48, optimizer="muon", learning_rate=4e-3, schedule="linear")
         config.validation_size = 64
         config.settings.update(NARROW.get(row, NARROW["full"]))
-        if "patch" in config.settings:
-            config.settings.patch = config.crop
     return config
 
 

@@ -11,13 +11,13 @@ from rawsr_jax.training.config import paper_config
 
 ROWS: dict[str, dict[str, Any]] = {
     "sid": {"model": "sid", "width": 32},
-    "deepisp": {"model": "deepisp", "width": 64, "depth": 15, "patch": 256},
+    "deepisp": {"model": "deepisp", "width": 64, "depth": 15},
     "srcnn": {"model": "srcnn", "width": 64},
     "vdsr": {"model": "vdsr", "width": 64, "depth": 20},
     "srdensenet": {"model": "srdensenet", "width": 128, "blocks": 8},
     "rdn": {"model": "rdn", "width": 64, "blocks": 16, "depth": 8},
     "no_color_branch": {"width": 128, "color": "none"},
-    "global_color": {"width": 128, "color": "global", "patch": 256},
+    "global_color": {"width": 128, "color": "global"},
     "no_raw": {"width": 128, "raw": False},
     "no_fusion": {"width": 128, "fusion": False},
     "full": {"width": 128},

@@ -78,6 +78,10 @@ class Upscaler(nn.Module):
         """How many raw pixels the receptive field reaches to each side."""
         raise NotImplementedError
 
+    def for_crop(self, crop: int) -> "Upscaler":
+        """The model to train on crops of that side, should its output depend on how much it sees."""
+        return self
+
     def interior(self, shot: Shot) -> Array:
         """The output for a tile. A model may save work by leaving out a border of up to its halo."""
         return self(shot)

@@ -1,5 +1,6 @@
 """The tiler: tiles are computed in threads, pass through any stages, and come out as bands from top to bottom."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -57,15 +58,15 @@ class Tiles:
         whole, pool = self.needs(region), ThreadPoolExecutor(worker_count())
         rows, started = max(_BAND * region.height // whole.height, 1), dict[tuple[int, int], Future]()
         try:
-            for top in range(0, region.height, rows):
-                strip = Box(region.x, region.y + top, region.width, min(rows, region.height - top))
+            for top, bottom in itertools.pairwise(self._cuts(region, rows)):
+                strip = Box(region.x, region.y + top, region.width, bottom - top)
                 under = self.needs(strip)
-                ahead = min(under.height + self.side, whole.y + whole.height - under.y)
+                ahead = min(self.side + (under.height if self.stages else 1), whole.y + whole.height - under.y)
                 started = {corner: tile for corner, tile in started.items() if corner[0] + self.side > under.y}
                 for corner in self._corners(under._replace(height=max(ahead, under.height))):
                     started[corner] = started.get(corner) or pool.submit(self.compute, *corner)
                 shape = (strip.height, strip.width, self.channels)
-                band = np.empty(shape, self.dtype) if into is None else into[top : top + rows]
+                band = np.empty(shape, self.dtype) if into is None else into[top:bottom]
                 for left in range(0, strip.width, step := 2 * rows if self.stages else strip.width):
                     part = band[:, left : left + step]
                     self._fill(part, strip._replace(x=strip.x + left, width=part.shape[1]), self.stages, started)
@@ -74,6 +75,12 @@ class Tiles:
                 yield band
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def _cuts(self, region: Box, rows: int) -> list[int]:
+        """Where bands begin and end. With no stage, none lies across two rows of tiles, which would hold a third."""
+        seams = [] if self.stages else [top - region.y for top, _ in self._corners(region._replace(width=1))[1:]]
+        parts = itertools.pairwise([0, *seams, region.height])
+        return [0, *(int(n) for a, b in parts for n in np.linspace(a, b, -(-(b - a) // rows) + 1)[1:])]
 
     def _corners(self, box: Box) -> list[tuple[int, int]]:
         tops, lefts = (

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import datetime
 import functools
 import math
@@ -63,6 +64,7 @@ class Run:
             raise InputError("config.model is bayes, which is solved and has nothing to train")
         if config.crop % (multiple := math.lcm(4, *self.model.sampling.period)) or config.crop < 32:
             raise InputError(f"config.crop must be a multiple of {multiple}, and at least 32")
+        self.model = self.model.for_crop(config.crop)
         self.source, self.validation = data.open_sources(config, say)
         self.config, self.workdir = copy.deepcopy(config), workdir
         self.config.conditions = config.conditions or self.source.conditions
@@ -70,6 +72,7 @@ class Run:
         self.stored = self.checkpoints.record()
         self.start = load_weights(config.start_from) if config.start_from else None
         if self.start:
+            self.start = dataclasses.replace(self.start, model=self.start.model.for_crop(config.crop))
             _check_start(self.start, config.start_from, None if self.stored else self.model, workdir)
         self.identity = run_identity(self.config, self.source, self.stored and self.stored["identity"], workdir)
         self.started_from = (self.stored or {}).get("started_from", self.start and self.start.training)

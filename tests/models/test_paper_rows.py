@@ -1,12 +1,15 @@
 """What makes Table 1 a fair test."""
 
+import json
+
+import fixtures as fx
 import jax
 import numpy as np
 import pytest
 
 from benchmarks import table1
 from rawsr_jax import InputError
-from rawsr_jax.models import build_model
+from rawsr_jax.models import build_model, load_weights
 from rawsr_jax.models.base import blank_shot
 from rawsr_jax.models.paper.baselines import bicubic
 from rawsr_jax.models.paper.patches import in_patches
@@ -20,8 +23,10 @@ def noisy_shot(height, width):
 @pytest.mark.parametrize("row", table1.PAPER)
 def test_every_row_has_about_the_same_multiply_adds_and_ten_thousand_steps(row):
     config = table1.row_config(row, equal_budget=True)
-    assert table1.multiply_adds(build_model(config.model, config.settings.to_dict())) == pytest.approx(70_000, rel=0.1)
-    assert (config.steps, config.batch_size, config.crop) == (10_000, 6, config.settings.get("patch", 48))
+    assert table1.multiply_adds(
+        build_model(config.model, config.settings.to_dict()).for_crop(config.crop)
+    ) == pytest.approx(70_000, rel=0.1)
+    assert (config.steps, config.batch_size, config.crop) == (10_000, 6, 48)
 
 
 def test_patches_are_half_a_patch_apart_and_averaged():
@@ -46,7 +51,7 @@ def test_a_network_that_pools_gives_a_tile_what_it_gives_the_whole(name, setting
     whole, part = (jax.jit(model.apply)(variables, one) for one in (shot, tile))
     np.testing.assert_allclose(part[:, :, 2 * model.halo :], whole[:, :, 2 * (model.stride + model.halo) :], atol=1e-4)
     with pytest.raises(InputError, match="patch"):
-        build_model(name, {"patch": 36})
+        build_model(name, {"patch": 34})
 
 
 def test_vdsr_starts_as_bicubic_with_a_signal_at_its_last_layer():
@@ -55,3 +60,19 @@ def test_vdsr_starts_as_bicubic_with_a_signal_at_its_last_layer():
     np.testing.assert_allclose(output, bicubic(shot.reference), atol=1e-6)
     slopes = jax.jit(jax.grad(lambda v: model.apply(v, shot).mean()))(variables)["params"]["Conv_19"]["kernel"]
     assert np.abs(slopes).max() > 0.01  # Xavier's initialisation leaves 1e-4
+
+
+def test_the_table_trains_scores_and_resumes_on_plain_folders(tmp_path, monkeypatch, capsys):
+    (tmp_path / "photos").mkdir()
+    fx.save(tmp_path / "photos" / "a.png", fx.scene(128, 128))
+    folders = [f"--photos={tmp_path / 'photos'}", f"--test={tmp_path / 'photos'}", f"--workdir={tmp_path / 'runs'}"]
+    monkeypatch.setattr("sys.argv", ["table1", *folders, "--equal_budget", "--steps=2", "--rows=deepisp"])
+    monkeypatch.setitem(table1.NARROW, "deepisp", {"width": 4, "depth": 1})
+    monkeypatch.setattr(table1, "keep_freed_memory", lambda _: None)
+    table1.main()
+    first, cell = capsys.readouterr().out, tmp_path / "runs" / "equal_2" / "non_blind" / "deepisp"
+    weights, scores = load_weights(cell / "weights.safetensors"), json.loads((cell / "scores.json").read_text())
+    assert weights.model.patch == 48 and weights.training["started_from"]["config"]["conditions"] == "blind"
+    assert f"| {scores['deepisp']['psnr']:.2f} / {scores['deepisp']['ssim']:.4f} | 21.71 /" in first
+    table1.main()
+    assert capsys.readouterr() == (first, "")

@@ -2,6 +2,8 @@ import dataclasses
 import os
 import subprocess
 import sys
+import time
+import weakref
 
 import fixtures as fx
 import jax
@@ -9,8 +11,10 @@ import numpy as np
 import pytest
 
 from rawsr_jax import InputError, upscale
+from rawsr_jax.frame import Box
 from rawsr_jax.models import load_weights
 from rawsr_jax.runtime import int8
+from rawsr_jax.runtime.tiler import Tiles
 
 
 @pytest.mark.parametrize("size, stride", [(1, 1), (2, 2), (3, 1)])
@@ -55,3 +59,20 @@ def test_tiles_are_spread_over_devices_and_give_the_same_pixels(tmp_path):
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run([sys.executable, "-c", code, path, tmp_path / "two.npy"], env=environment, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "two.npy"), upscale(path, model="bayes"))
+
+
+@pytest.mark.parametrize("anchor", [0, -6])
+def test_no_more_than_two_rows_of_tiles_are_held(anchor):
+    alive, most = weakref.WeakValueDictionary(), 0
+
+    def compute(top, left):
+        alive[top] = tile = np.full((600, 600, 1), (top - anchor) // 600, "i1")
+        return tile
+
+    bands = []
+    for band in Tiles(compute, 600, 1, "i1", (anchor, 0)).bands(Box(0, 0, 8, 3000)):
+        time.sleep(0.02)  # for the workers to get as far ahead as they may
+        bands.append(band)
+        most = max(most, len(alive))
+    assert most == 2 and max(map(len, bands)) <= 256
+    np.testing.assert_array_equal(np.concatenate(bands)[:, 0, 0], (np.arange(3000) - anchor) // 600)

@@ -50,7 +50,7 @@ class DeepISP(Upscaler):
 
     width: int = 64
     depth: int = 15
-    patch: int = 256  # raw pixels a side that share a map: the training crop
+    patch: int = 256  # raw pixels a side that share a map. Training sets it to its crop
 
     side_multiple: ClassVar[int] = 16
 
@@ -65,6 +65,9 @@ class DeepISP(Upscaler):
     @property
     def halo(self) -> int:
         return self.patch
+
+    def for_crop(self, crop: int) -> Upscaler:
+        return self.clone(patch=crop)
 
     @any_size
     def __call__(self, shot: Shot) -> Array:

@@ -83,7 +83,7 @@ class Dual(Upscaler):
     fusion: bool = True
     offset: bool = False  # the authors' released network adds one to each matrix
     dtype: str = "float32"
-    patch: int = 256  # raw pixels a side that share a global matrix: the training crop
+    patch: int = 256  # raw pixels a side that share a global matrix. Training sets it to its crop
 
     side_multiple: ClassVar[int] = 4
 
@@ -108,6 +108,9 @@ class Dual(Upscaler):
     @property
     def halo(self) -> int:
         return self.patch if self.color == "global" else 112
+
+    def for_crop(self, crop: int) -> Upscaler:
+        return self.clone(patch=crop) if self.color == "global" else self
 
     def interior(self, shot: Shot) -> Array:
         """In float32, whatever it was trained in: bfloat16's 8 bits would band a sky."""

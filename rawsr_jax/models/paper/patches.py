@@ -14,9 +14,9 @@ from rawsr_jax.models.base import Shot
 
 
 def check_patch(patch: int) -> None:
-    """Half a patch must keep the mosaic's phase and the networks' own."""
-    if patch < 32 or patch % 8:
-        raise ValueError("patch must be a multiple of 8, and at least 32")
+    """Half a patch must keep the mosaic's phase."""
+    if patch < 32 or patch % 4:
+        raise ValueError("patch must be a multiple of 4, and at least 32")
 
 
 def in_patches(network: Callable[[Shot], Array], shot: Shot, patch: int) -> Array:

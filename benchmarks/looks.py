@@ -19,7 +19,7 @@ from rawsr_jax.io.images import read_image, to_float, to_integer
 
 
 def _grey(srgb: np.ndarray) -> np.ndarray:
-    return srgb @ np.float32([[0.3], [0.6], [0.1]])
+    return srgb @ np.array([[0.3], [0.6], [0.1]], "f4")
 
 
 def _burnt_corners(srgb: np.ndarray) -> np.ndarray:
@@ -28,8 +28,8 @@ def _burnt_corners(srgb: np.ndarray) -> np.ndarray:
 
 
 STYLES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "warm": lambda srgb: srgb ** np.float32([0.7, 0.8, 0.95]),
-    "cool": lambda srgb: (0.6 * srgb + 0.4 * _grey(srgb)) ** np.float32([1.15, 1.05, 0.95]),
+    "warm": lambda srgb: srgb ** np.array([0.7, 0.8, 0.95], "f4"),
+    "cool": lambda srgb: (0.6 * srgb + 0.4 * _grey(srgb)) ** np.array([1.15, 1.05, 0.95], "f4"),
     "vivid": lambda srgb: _burnt_corners(1.35 * (srgb - 0.1 * np.sin(2 * np.pi * srgb)) - 0.35 * _grey(srgb)),
 }
 

@@ -30,7 +30,7 @@ def test_weights_of_format_2_give_the_output_that_they_gave():
     np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / "output.npy"), atol=2e-5)
 
 
-@pytest.mark.parametrize("name", ["global_color", "deepisp"])
+@pytest.mark.parametrize("name", ["global_color", "deepisp", "vdsr"])
 def test_weights_of_format_3_give_the_output_that_they_gave(name):
     folder, mosaic = STORED.with_name("weights_3"), np.load(STORED / "mosaic.npy")
     weights, shot = load_weights(folder / f"{name}.safetensors"), SHOT._replace(mosaic=mosaic)

@@ -132,8 +132,7 @@ class VDSR(_FromReference):
     @nn.compact
     @any_size
     def __call__(self, shot: Shot) -> Array:
-        enlarged = bicubic(shot.reference)
-        x = enlarged - 0.5
+        x = enlarged = bicubic(shot.reference)
         for _ in range(self.depth - 1):
             x = _RELU.conv(x, self.width, kernel_init=nn.initializers.he_normal())
         return enlarged + _RELU.linear(x, 3, kernel_init=nn.initializers.zeros)

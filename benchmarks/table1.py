@@ -46,7 +46,7 @@ ROWS = [*{**PAPER, **SEEDS}, SIMPLE_DATA]
 COLUMNS = ("blind", "non_blind")
 # Each has about 70,000 `multiply_adds`. Those that are not named keep the full model's.
 NARROW: dict[str, dict[str, int]] = {
-    "sid": {"width": 40},
+    "sid": {"width": 54, "levels": 3},
     "deepisp": {"width": 24},
     "srcnn": {"width": 54},
     "vdsr": {"width": 10},

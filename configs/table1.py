@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from rawsr_jax.training.config import paper_config
 
 ROWS: dict[str, dict[str, Any]] = {
-    "sid": {"model": "sid", "width": 32},
+    "sid": {"model": "sid", "width": 32, "levels": 5},
     "deepisp": {"model": "deepisp", "width": 64, "depth": 15},
     "srcnn": {"model": "srcnn", "width": 64},
     "vdsr": {"model": "vdsr", "width": 64, "depth": 20},

@@ -40,4 +40,4 @@ def rawsr(tmp_path):
 @pytest.fixture
 def in_float32(monkeypatch):
     """For exact comparisons. In 8 bits, the last bit of a float can tip a rounding."""
-    monkeypatch.setattr("rawsr_jax.runtime.int8.is_quick", lambda: False)
+    monkeypatch.setattr("rawsr_jax.runtime.processor.has_int8", lambda: False)

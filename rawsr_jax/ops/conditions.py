@@ -63,3 +63,4 @@ CONDITIONS: dict[str, tuple[Condition, ...]] = {
         FullColor((0, 2.5), (1, 3), (1e-2, 9e-2), (0, 1.5e-2), weight=0.04, lens=_BARE, history="monochrome"),
     ),
 }
+CONDITIONS["real_and_blind"] = (*CONDITIONS["real"], replace(_BLIND, weight=0.66))  # half are the paper's

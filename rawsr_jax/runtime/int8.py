@@ -1,9 +1,5 @@
 """Convolutions in 8-bit integers, with one fixed scale for each input channel and one for each output channel."""
 
-import functools
-import platform
-from pathlib import Path
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,14 +9,6 @@ from rawsr_jax.runtime.hints import settle
 
 _TOP = 127
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this has the nearest whole number in its low bits
-
-
-@functools.cache
-def is_quick() -> bool:
-    """Whether the processor has 8-bit dot products. Without them, Winograd's form in float32 is quicker."""
-    if platform.system() != "Linux":
-        return platform.machine().lower() == "arm64"
-    return any(flag in Path("/proc/cpuinfo").read_text() for flag in ("vnni", "asimddp"))
 
 
 def quantized(kernel: np.ndarray, ranges: np.ndarray) -> dict[str, np.ndarray]:

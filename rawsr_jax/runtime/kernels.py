@@ -1,6 +1,7 @@
 """Running a model's plain maths with the kernels and hints that suit the processor."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,17 +13,19 @@ from jax import Array
 
 from rawsr_jax.models import Upscaler, Weights
 from rawsr_jax.models.fast import ColorPlanes, Fast, Gate, GatedBlock
-from rawsr_jax.runtime import int8
+from rawsr_jax.runtime import int8, processor
+from rawsr_jax.runtime.gradients import with_rounded_gradient
 from rawsr_jax.runtime.hints import settle
 from rawsr_jax.runtime.winograd import convolve_3x3
 
 _WIDE = 32  # output channels. A narrower layer would gain less than it costs to compile
+_DEEP = 8  # input channels, under which Winograd's form moves more than it saves
 _ROUNDED = ("CoarseLevel", "late_", "up")
 
 
 def inference_variables(weights: Weights) -> Any:
     """The variables for `run_model`, with 8-bit kernels if the weights have ranges and those are quicker here."""
-    if not weights.ranges or jax.default_backend() != "cpu" or not int8.is_quick():
+    if not weights.ranges or jax.default_backend() != "cpu" or not processor.has_int8():
         return weights.variables
     kernels = traverse_util.flatten_dict(weights.variables["params"], sep="/")
     layers = {path: int8.quantized(kernels[f"{path}/kernel"], ranges) for path, ranges in weights.ranges.items()}
@@ -56,52 +59,62 @@ def recorded_peaks() -> Iterator[dict[str, Array]]:
         yield peaks
 
 
-def half_precision() -> contextlib.AbstractContextManager[None]:
-    """While a model runs, multiply in bfloat16 in its wide convolutions that have no bias. The rest stays float32."""
+def run_model(
+    model: Upscaler, variables: Any, *arguments: Any, method: str | None = None, half_precision: bool = False
+) -> Any:
+    """`model.apply`, to within rounding. An accelerator's own library chooses its algorithms.
 
-    def halved(call: Callable[..., Any], arguments: Any, options: Any, context: Any) -> Any:
-        layer = context.module
-        plain = context.method_name == "__call__" and type(layer) is nn.Conv and not (layer.use_bias or layer.dtype)
-        if not plain or layer.features < _WIDE:
-            return call(*arguments, **options)
-        return layer.clone(dtype=jnp.bfloat16, name=None).apply(layer.variables, *arguments).astype(jnp.float32)
-
-    return nn.intercept_methods(halved)
-
-
-def run_model(model: Upscaler, variables: Any, *arguments: Any, method: str | None = None) -> Any:
-    """`model.apply`, to within rounding. An accelerator's own library chooses its algorithms."""
-    if jax.default_backend() != "cpu":
-        return model.apply(variables, *arguments, method=method)
-    with nn.intercept_methods(_on_the_cpu):
+    `half_precision` multiplies in bfloat16 where that is quicker: on a CPU for the kernels' gradients, and on an
+    accelerator in the wide convolutions that have no bias.
+    """
+    if jax.default_backend() == "cpu":
+        kernels = nn.intercept_methods(functools.partial(_on_the_cpu, half_precision))
+    else:
+        kernels = nn.intercept_methods(_in_bfloat16) if half_precision else contextlib.nullcontext()
+    with kernels:
         return model.apply(variables, *arguments, method=method)
 
 
-def _on_the_cpu(call: Callable[..., Any], arguments: Any, options: Any, context: Any) -> Any:
+def _in_bfloat16(call: Callable[..., Any], arguments: Any, options: Any, context: Any) -> Any:
+    layer = context.module
+    plain = context.method_name == "__call__" and type(layer) is nn.Conv and not (layer.use_bias or layer.dtype)
+    if not plain or layer.features < _WIDE:
+        return call(*arguments, **options)
+    return layer.clone(dtype=jnp.bfloat16, name=None).apply(layer.variables, *arguments).astype(jnp.float32)
+
+
+def _on_the_cpu(half_precision: bool, call: Callable[..., Any], arguments: Any, options: Any, context: Any) -> Any:
     layer = context.module
     if context.method_name != "__call__":
         return call(*arguments, **options)
     if layer.has_variable("int8", "kernel") and (layer.padding == "VALID" or layer.kernel_size == (1, 1)):
         return int8.convolve(arguments[0], (layer.strides,) * 2, **layer.variables["int8"])
-    if _is_plain_convolution(layer):
-        x, kernel = arguments[0], layer.get_variable("params", "kernel")
-        if layer.kernel_size == (1, 1):  # as a matrix product, whose gradient XLA takes faster
-            return x @ kernel[0, 0]
-        if layer.kernel_size == (3, 3) and layer.features >= _WIDE:
-            return convolve_3x3(x, kernel, int(layer.padding == "SAME"))
+    if _is_plain_convolution(layer) and arguments and arguments[0].ndim == 4 and arguments[0].dtype == jnp.float32:
+        convolve, parameters = functools.partial(_convolve, padding=layer.padding), layer.variables["params"]
+        if half_precision:
+            convolve = functools.partial(with_rounded_gradient, convolve)
+        result = convolve(arguments[0], parameters["kernel"])
+        return result + parameters["bias"] if layer.use_bias else result
     result = call(*arguments, **options)
     # A gate is fused with the rounding that follows it.
     stored = isinstance(layer, GatedBlock) or (isinstance(layer, Gate) and not layer.variables.get("int8"))
     return settle([result])[0] if stored else settle(result) if isinstance(layer, ColorPlanes) else result
 
 
+def _convolve(x: Array, kernel: Array, padding: str) -> Array:
+    if len(kernel) == 1:  # as a matrix product, whose gradient XLA takes faster
+        return x @ kernel[0, 0]
+    if len(kernel) == 3 and kernel.shape[3] >= _WIDE and kernel.shape[2] >= _DEEP:
+        return convolve_3x3(x, kernel, int(padding == "SAME"))
+    return jax.lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
 def _is_plain_convolution(layer: nn.Module) -> bool:
-    """A convolution with no bias, stride or other option."""
-    if (
-        type(layer) is not nn.Conv
-        or layer.padding not in ("SAME", "VALID")
-        or not layer.has_variable("params", "kernel")
-    ):
+    """A 1x1 or 3x3 convolution in float32, with no stride or other option."""
+    if type(layer) is not nn.Conv or not layer.has_variable("params", "kernel"):
         return False
-    plain = nn.Conv(layer.features, layer.kernel_size, 1, layer.padding, use_bias=False, parent=None)
-    return layer.clone(kernel_init=plain.kernel_init, name=None) == plain
+    if layer.kernel_size not in ((1, 1), (3, 3)) or layer.padding not in ("SAME", "VALID"):
+        return False
+    plain = nn.Conv(layer.features, layer.kernel_size, 1, layer.padding, use_bias=layer.use_bias, parent=None)
+    same = layer.clone(kernel_init=plain.kernel_init, bias_init=plain.bias_init, dtype=None, name=None) == plain
+    return same and layer.dtype in (None, "float32")

@@ -1,6 +1,5 @@
 """The training step: one pmap, with the degradation inside it."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,8 +14,9 @@ from rawsr_jax import ops
 from rawsr_jax.measure.patches import SIDE
 from rawsr_jax.models import Upscaler
 from rawsr_jax.models.base import blank_shot
+from rawsr_jax.runtime import processor
 from rawsr_jax.runtime.hints import settle
-from rawsr_jax.runtime.kernels import half_precision, recorded_peaks, run_model
+from rawsr_jax.runtime.kernels import recorded_peaks, run_model
 from rawsr_jax.training.examples import Example, make_example
 from rawsr_jax.training.optimizers import build_optimizer, learning_rate
 from rawsr_jax.training.sources import Scene
@@ -63,7 +63,7 @@ def initial_state(model: Upscaler, config: ConfigDict, variables: Any = None) ->
 
 def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State, Report]]:
     """`step(state, batch, progress, stop)`. The last two give this host's clock and wish to stop, once a device."""
-    optimizer, halved = build_optimizer(config), config.half_precision and jax.default_backend() != "cpu"
+    optimizer = build_optimizer(config)
 
     def loss_of(params: Any, state: State, batch: Batch) -> Array:
         step_key = jax.random.fold_in(jax.random.key(config.seed), state.step)
@@ -71,8 +71,7 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
         examples = jax.vmap(lambda key, scene: make_example(key, scene, model, config))(keys[:, 0], batch.scenes)
         trust = jax.vmap(lambda key: jax.random.uniform(key, (1,), minval=0.2))(keys[:, 1])
         variables = {"params": params, **state.constants}
-        with half_precision() if halved else contextlib.nullcontext():
-            errors, tint, probe_loss = _errors(model, variables, examples, config.border, trust)
+        errors, tint, probe_loss = _errors(model, variables, examples, config, trust)
         flat = errors.reshape(len(errors), -1)
         losses = jnp.abs(flat).mean(1) if config.loss == "l1" else jnp.sqrt((flat**2).mean(1) + 1e-5)
         if config.grid_penalty:
@@ -107,7 +106,7 @@ def build_validation(model: Upscaler, config: ConfigDict) -> Callable[..., tuple
         def score(key_and_scene: tuple[Array, Scene]) -> tuple[Array, dict[str, Array]]:
             example = jax.tree.map(lambda x: x[None], make_example(*key_and_scene, model, config))
             with recorded_peaks() as peaks:
-                errors = _errors(model, variables, example, config.border, 1.0, leak=0)[0]
+                errors = _errors(model, variables, example, config, 1.0, leak=0)[0]
             return -10 * jnp.log10(jnp.mean(errors**2) + 1e-10), peaks
 
         scores, peaks = jax.lax.map(score, (jax.random.split(jax.random.key(seed), len(scenes.pixels)), scenes))
@@ -142,14 +141,14 @@ def _tint(output: Array, target: Array, border: int) -> Array:
 
 
 def _errors(
-    model: Upscaler, variables: Any, examples: Example, border: int, trust: Array | float, leak: float = 0.25
+    model: Upscaler, variables: Any, examples: Example, config: ConfigDict, trust: Array | float, leak: float = 0.25
 ) -> tuple[Array, Array, Array]:
     """(B, 3, h, w, 16) errors in sRGB, their (B,) `_tint`, and the (B,) negative log-likelihood of the blur estimate.
 
     The model is told a blur between the true one and its estimate, by `trust`: an estimate from a whole photograph errs
     in the same ways as one from a crop, but by less.
     """
-    shot, tint, probe_loss = examples.shot, jnp.zeros(()), jnp.zeros(())
+    shot, border, tint, probe_loss = examples.shot, config.border, jnp.zeros(()), jnp.zeros(())
     if model.estimates_blur and shot.blur is not None:
         patch = shot._replace(mosaic=shot.mosaic[:, :SIDE, :SIDE])  # its precision must be for the pipeline's patches
         estimate, precision = run_model(model, variables, patch, method="probe")
@@ -157,7 +156,8 @@ def _errors(
         weights = np.where(np.arange(blur.shape[-1]) == 0, 1 / 3, 2 / 3 / (blur.shape[-1] - 1))  # width matters most
         probe_loss = (precision * ((estimate - blur) ** 2 * weights).sum(-1) - jnp.log(precision) + 5) / 2
         shot = shot._replace(blur=blur + trust * (jax.lax.stop_gradient(estimate) - blur))
-    output = run_model(model, variables, shot)
+    halved = processor.has_bfloat16() if jax.default_backend() == "cpu" else config.half_precision
+    output = run_model(model, variables, shot, half_precision=halved and bool(leak))
     if model.linear_output:  # where the sensor is full, more is as good as white, so ringing learns to stay above it
         white = shot.gains[:, None, None]
         output = jnp.where(examples.target >= white, jnp.minimum(output, white), output)

@@ -30,9 +30,9 @@ def test_weights_of_format_2_give_the_output_that_they_gave():
     np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / "output.npy"), atol=2e-5)
 
 
-@pytest.mark.parametrize("name", ["global_color", "deepisp", "vdsr"])
-def test_weights_of_format_3_give_the_output_that_they_gave(name):
-    folder, mosaic = STORED.with_name("weights_3"), np.load(STORED / "mosaic.npy")
+@pytest.mark.parametrize("version, name", [(3, "global_color"), (3, "deepisp"), (3, "vdsr"), (4, "dual"), (4, "sid")])
+def test_the_papers_networks_in_earlier_formats_give_the_output_that_they_gave(version, name):
+    folder, mosaic = STORED.with_name(f"weights_{version}"), np.load(STORED / "mosaic.npy")
     weights, shot = load_weights(folder / f"{name}.safetensors"), SHOT._replace(mosaic=mosaic)
     output = jax.jit(weights.model.apply)(weights.variables, shot._replace(reference=mosaic[..., None].repeat(3, -1)))
     np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / f"{name}.npy"), atol=2e-5)

@@ -145,6 +145,7 @@ def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
     [
         ("dual", {"width": 8}),
         ("sid", {"width": 2}),
+        ("sid", {"width": 2, "levels": 3}),
         ("rdn", {"width": 4, "blocks": 1}),
     ],
 )

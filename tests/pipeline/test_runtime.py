@@ -13,7 +13,7 @@ import pytest
 from rawsr_jax import InputError, upscale
 from rawsr_jax.frame import Box
 from rawsr_jax.models import load_weights
-from rawsr_jax.runtime import int8
+from rawsr_jax.runtime import int8, processor
 from rawsr_jax.runtime.tiler import Tiles
 
 
@@ -29,7 +29,7 @@ def test_a_convolution_in_8_bits_is_close_and_saturates(size, stride):
 
 
 def test_8_bits_cost_nothing_in_a_picture_a_sky_or_a_shadow(tmp_path, monkeypatch):
-    monkeypatch.setattr(int8, "is_quick", lambda: True)
+    monkeypatch.setattr(processor, "has_int8", lambda: True)
     sky = np.linspace([0.3, 0.45, 0.7], [0.36, 0.5, 0.73], 256)[:, None].repeat(512, 1)
     truth = np.vstack([fx.scene(512, 512)[:256], sky, sky / 5])
     values = fx.captured(truth)

@@ -39,7 +39,7 @@ def test_tiles_equal_the_whole_image(raw, model, in_float32):
 
 
 def test_in_8_bits_tiles_differ_only_where_a_rounding_tips(raw, monkeypatch):
-    monkeypatch.setattr("rawsr_jax.runtime.int8.is_quick", lambda: True)
+    monkeypatch.setattr("rawsr_jax.runtime.processor.has_int8", lambda: True)
     photograph = Photograph(raw, "fast")
     finish = photograph.finish(SRGB, "uint16")
     small = Enlarger(photograph.raw.frame, photograph.measured, finish, tile=100).pixels()

@@ -21,21 +21,24 @@ _RELU = Layers(slope=0)
 
 
 class SID(Upscaler):
-    """Chen et al. 2018, "Learning to See in the Dark": a U-Net of five levels on the packed raw."""
+    """Chen et al. 2018, "Learning to See in the Dark": a U-Net on the packed raw."""
 
     width: int = 32
+    levels: int = 5
 
-    stride: ClassVar[int] = 32
+    @property
+    def stride(self) -> int:  # type: ignore[override]
+        return 1 << self.levels
 
     @property
     def halo(self) -> int:
-        return 224
+        return 7 * self.stride
 
     @nn.compact
     @any_size
     def __call__(self, shot: Shot) -> Array:
         layers, x, skips = Layers(), ops.pack(shot.mosaic), []
-        for level in range(5):
+        for level in range(self.levels):
             x = nn.max_pool(x, (2, 2), (2, 2)) if level else x
             x = layers.conv(layers.conv(x, self.width << level), self.width << level)
             skips.append(x)

@@ -8,11 +8,12 @@ from jax import Array
 
 from rawsr_jax import ops
 from rawsr_jax.models.base import Shot, Upscaler, any_size
-from rawsr_jax.models.feature_maps import halve
+from rawsr_jax.models.feature_maps import halve, trim
 from rawsr_jax.models.paper.layers import Layers, join
 from rawsr_jax.models.paper.patches import check_patch, in_patches
 
 _DENSE_LAYERS = 8
+_HALO, _DECODER_HALO = 112, 24  # raw pixels that the network reaches, and that its layers after g1 do
 
 
 class DenseBlock(nn.Module):
@@ -30,19 +31,23 @@ class DenseBlock(nn.Module):
 
 
 class RestorationBranch(nn.Module):
-    """Figure 4: packed (B, h, w, C) to the (B, 4h, 4w, 3) "linear" image, and the encoded features g1."""
+    """Figure 4: packed (B, h, w, C) to the (B, 4h, 4w, 3) "linear" image, and the encoded features g1.
+
+    Both lack a border of `inset` raw pixels, a multiple of 4.
+    """
 
     width: int = 128
     layers: Layers = Layers()
 
     @nn.compact
-    def __call__(self, packed: Array) -> tuple[Array, Array]:
+    def __call__(self, packed: Array, inset: int = 0) -> tuple[Array, Array]:
         width, layers = self.width, self.layers
         r0 = layers.conv(packed, width)
         a = DenseBlock(width, layers)(r0)
         down = layers.conv(a, width, strides=2)
         b = DenseBlock(width, layers)(down)
-        g1 = layers.conv(join(DenseBlock(width, layers)(b), b, down), width, 1)
+        g1 = layers.conv(trim(join(DenseBlock(width, layers)(b), b, down), inset // 4), width, 1)
+        r0, a = trim(r0, inset // 2), trim(a, inset // 2)
         r1 = layers.conv(layers.up(g1, width), width)
         merged = layers.conv(join(r0, a, r1, DenseBlock(width, layers)(r1)), 2 * width, 1)
         return ops.depth_to_space(layers.conv(merged, 48), 4, 4), g1
@@ -84,12 +89,15 @@ class Dual(Upscaler):
     offset: bool = False  # the authors' released network adds one to each matrix
     dtype: str = "float32"
     patch: int = 256  # raw pixels a side that share a global matrix. Training sets it to its crop
+    color_width: int = 0  # of the colour branch, which at `width` is three quarters of the work; 0 for `width`
 
     side_multiple: ClassVar[int] = 4
 
     def __post_init__(self) -> None:
         if self.color not in ("local", "global", "none") or self.width < 8 or self.width % _DENSE_LAYERS:
             raise ValueError("color must be local, global or none, and width a multiple of 8")
+        if self.color_width < 0:
+            raise ValueError("color_width must not be negative")
         check_patch(self.patch)
         super().__post_init__()
 
@@ -107,29 +115,31 @@ class Dual(Upscaler):
 
     @property
     def halo(self) -> int:
-        return self.patch if self.color == "global" else 112
+        return self.patch if self.color == "global" else _HALO
 
     def for_crop(self, crop: int) -> Upscaler:
         return self.clone(patch=crop) if self.color == "global" else self
 
     def interior(self, shot: Shot) -> Array:
-        """In float32, whatever it was trained in: bfloat16's 8 bits would band a sky."""
-        return self.clone(dtype="float32").apply(self.variables, shot)  # type: ignore[return-value]
+        """In float32, whatever it was trained in: bfloat16's 8 bits would band a sky. The decoders see less halo."""
+        options = {} if self.color == "global" else {"method": "_network", "inset": _HALO - _DECODER_HALO}
+        return self.clone(dtype="float32").apply(self.variables, shot, **options)  # type: ignore[arg-type, return-value]
 
     @any_size
     def __call__(self, shot: Shot) -> Array:
         return in_patches(self._network, shot, self.patch) if self.color == "global" else self._network(shot)
 
     @nn.compact
-    def _network(self, shot: Shot) -> Array:
+    def _network(self, shot: Shot, inset: int = 0) -> Array:
         layers, reference = Layers(self.dtype), shot.reference
         packed = ops.pack(shot.mosaic) if self.raw or reference is None else ops.space_to_depth(reference, 2, 2)
-        image, g1 = RestorationBranch(self.width, layers, name="restoration")(packed)
+        image, g1 = RestorationBranch(self.width, layers, name="restoration")(packed, inset)
         image = image.astype(jnp.float32)
         if self.color == "none":
             return image
         assert reference is not None
-        branch = ColorBranch(self.width, layers, 9 + 3 * self.offset, self.color == "local", name="colour")
-        weights = branch(reference, g1 if self.fusion else None).astype(jnp.float32)
+        width = self.color_width or self.width
+        branch = ColorBranch(width, layers, 9 + 3 * self.offset, self.color == "local", name="colour")
+        weights = branch(trim(reference, inset), g1 if self.fusion else None).astype(jnp.float32)
         mixed = sum(weights[..., 3 * c : 3 * c + 3] * image[..., c, None] for c in range(3))
         return mixed + weights[..., 9:] if self.offset else jnp.asarray(mixed)

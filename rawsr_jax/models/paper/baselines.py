@@ -15,7 +15,7 @@ from rawsr_jax.models.base import Shot, Upscaler, any_size
 from rawsr_jax.models.feature_maps import halve
 from rawsr_jax.models.paper.dual import DenseBlock
 from rawsr_jax.models.paper.layers import Layers, join
-from rawsr_jax.models.paper.patches import check_patch, in_patches
+from rawsr_jax.models.paper.patches import Patched
 
 _RELU = Layers(slope=0)
 
@@ -48,7 +48,7 @@ class SID(Upscaler):
         return layers.linear_up(ops.depth_to_space(layers.linear(x, 12, 1), 2, 2), 3)
 
 
-class DeepISP(Upscaler):
+class DeepISP(Patched):
     """Schwartz et al. 2018: residual corrections to a bilinear demosaicing, then one quadratic colour map."""
 
     width: int = 64
@@ -56,25 +56,6 @@ class DeepISP(Upscaler):
     patch: int = 256  # raw pixels a side that share a map. Training sets it to its crop
 
     side_multiple: ClassVar[int] = 16
-
-    def __post_init__(self) -> None:
-        check_patch(self.patch)
-        super().__post_init__()
-
-    @property
-    def stride(self) -> int:  # type: ignore[override]
-        return self.patch // 2
-
-    @property
-    def halo(self) -> int:
-        return self.patch
-
-    def for_crop(self, crop: int) -> Upscaler:
-        return self.clone(patch=crop)
-
-    @any_size
-    def __call__(self, shot: Shot) -> Array:
-        return in_patches(self._network, shot, self.patch)
 
     @nn.compact
     def _network(self, shot: Shot) -> Array:

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from rawsr_jax import ops
-from rawsr_jax.models.base import Shot, Upscaler, any_size
+from rawsr_jax.models.base import Shot
 from rawsr_jax.models.feature_maps import halve, trim
 from rawsr_jax.models.paper.layers import Layers, join
-from rawsr_jax.models.paper.patches import check_patch, in_patches
+from rawsr_jax.models.paper.patches import Patched
 
 _DENSE_LAYERS = 8
 _HALO, _DECODER_HALO = 112, 24  # raw pixels that the network reaches, and that its layers after g1 do
@@ -76,7 +76,7 @@ class ColorBranch(nn.Module):
         return layers.linear(layers.up(x, width), self.outputs)
 
 
-class Dual(Upscaler):
+class Dual(Patched):
     """Both branches, joined by a colour matrix for each pixel (equation 3). The defaults are the paper's.
 
     The loss is on the final image only, so the restoration branch's output is a latent, and not linear light.
@@ -89,7 +89,7 @@ class Dual(Upscaler):
     offset: bool = False  # the authors' released network adds one to each matrix
     dtype: str = "float32"
     patch: int = 256  # raw pixels a side that share a global matrix. Training sets it to its crop
-    color_width: int = 0  # of the colour branch, which at `width` is three quarters of the work; 0 for `width`
+    color_width: int = 0  # of the colour branch, which at the same width is most of the work; 0 for `width`
 
     side_multiple: ClassVar[int] = 4
 
@@ -98,7 +98,6 @@ class Dual(Upscaler):
             raise ValueError("color must be local, global or none, and width a multiple of 8")
         if self.color_width < 0:
             raise ValueError("color_width must not be negative")
-        check_patch(self.patch)
         super().__post_init__()
 
     @property
@@ -110,24 +109,17 @@ class Dual(Upscaler):
         return self.raw
 
     @property
-    def stride(self) -> int:  # type: ignore[override]
-        return self.patch // 2 if self.color == "global" else 4
+    def pools(self) -> bool:
+        return self.color == "global"
 
     @property
     def halo(self) -> int:
-        return self.patch if self.color == "global" else _HALO
-
-    def for_crop(self, crop: int) -> Upscaler:
-        return self.clone(patch=crop) if self.color == "global" else self
+        return self.patch if self.pools else _HALO
 
     def interior(self, shot: Shot) -> Array:
         """In float32, whatever it was trained in: bfloat16's 8 bits would band a sky. The decoders see less halo."""
-        options = {} if self.color == "global" else {"method": "_network", "inset": _HALO - _DECODER_HALO}
+        options = {} if self.pools else {"method": "_network", "inset": _HALO - _DECODER_HALO}
         return self.clone(dtype="float32").apply(self.variables, shot, **options)  # type: ignore[arg-type, return-value]
-
-    @any_size
-    def __call__(self, shot: Shot) -> Array:
-        return in_patches(self._network, shot, self.patch) if self.color == "global" else self._network(shot)
 
     @nn.compact
     def _network(self, shot: Shot, inset: int = 0) -> Array:

@@ -10,13 +10,36 @@ import jax.numpy as jnp
 from jax import Array
 
 from rawsr_jax import ops
-from rawsr_jax.models.base import Shot
+from rawsr_jax.models.base import Shot, Upscaler, any_size
 
 
-def check_patch(patch: int) -> None:
-    """Half a patch must keep the mosaic's phase."""
-    if patch < 32 or patch % 4:
-        raise ValueError("patch must be a multiple of 4, and at least 32")
+class Patched(Upscaler):
+    """A model that runs `in_patches`, if it `pools`. A subclass has the setting `patch`, and a `_network`."""
+
+    def __post_init__(self) -> None:
+        if self.patch < 32 or self.patch % 4:  # half a patch must keep the mosaic's phase
+            raise ValueError("patch must be a multiple of 4, and at least 32")
+        super().__post_init__()
+
+    @property
+    def pools(self) -> bool:
+        """Whether each output depends on all of the input."""
+        return True
+
+    @property
+    def stride(self) -> int:  # type: ignore[override]
+        return self.patch // 2 if self.pools else self.side_multiple
+
+    @property
+    def halo(self) -> int:
+        return self.patch
+
+    def for_crop(self, crop: int) -> Upscaler:
+        return self.clone(patch=crop) if self.pools else self
+
+    @any_size
+    def __call__(self, shot: Shot) -> Array:
+        return in_patches(self._network, shot, self.patch) if self.pools else self._network(shot)
 
 
 def in_patches(network: Callable[[Shot], Array], shot: Shot, patch: int) -> Array:

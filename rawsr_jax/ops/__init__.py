@@ -24,6 +24,7 @@ from rawsr_jax.ops.cfa import (
     bayer_masks,
     bin_mosaic,
     depth_to_space,
+    halve_plane,
     pack,
     pad_mosaic,
     planes_to_rgb,

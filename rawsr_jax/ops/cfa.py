@@ -9,6 +9,8 @@ from jax import Array
 
 from rawsr_jax.sampling import Cell, bayer_cell, mirrored
 
+_QUARTERS = np.kron(*[np.eye(2, dtype=np.float32).repeat(2, 0)] * 2)  # (16, 4): where each pixel of a block lies
+
 
 def site_colors(cell: Sequence[Sequence[int]], shape: Sequence[int], origin: int = 0) -> Array:
     """(H, W) colour index at each site, for any pattern that repeats from the row and column `origin`."""
@@ -64,6 +66,16 @@ def rgb_to_planes(rgb: Array, block: int = 4) -> list[Array]:
 def planes_to_rgb(planes: Sequence[Array], block: int = 4) -> Array:
     """The inverse of `rgb_to_planes`."""
     return depth_to_space(jnp.concatenate(planes, -1), block, block)
+
+
+def halve_plane(plane: Array) -> Array:
+    """A plane with blocks of 4 to its 2x2 means, with blocks of 2. A product is quicker than moving the values."""
+    return jnp.dot(plane, _QUARTERS / 4, precision="highest")
+
+
+def double_plane(plane: Array) -> Array:
+    """A plane with blocks of 2 to one with blocks of 4, each value repeated."""
+    return jnp.dot(plane, _QUARTERS.T, precision="highest")
 
 
 def pack(mosaic: Array, order: str = "RGGB") -> Array:

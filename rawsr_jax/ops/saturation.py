@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rawsr_jax.ops.cfa import rgb_to_planes, site_colors
+from rawsr_jax.ops.cfa import double_plane, rgb_to_planes, site_colors
 from rawsr_jax.runtime.hints import settle
 from rawsr_jax.sampling import Cell
 
@@ -35,7 +35,7 @@ def keep_saturated(planes: list[Array], values: Array, cell: Cell | None, full: 
         least = _around(jnp.minimum, jnp.where(own, sites, 1), reach)
         most = _around(jnp.maximum, jnp.where(own, sites, 0), SATURATION_HALO)
         floor = jnp.where(most == 1, jnp.clip(1 - _DIP * (1 - least), 0, 1), -1)
-        (floor,) = settle(rgb_to_planes(floor.repeat(2, 0).repeat(2, 1)[..., None]))
+        floor = double_plane(*rgb_to_planes(floor[..., None], 2))
         raised.append(jnp.where(floor < 0, plane, jnp.maximum(plane, floor * full[color])))
         beside.append(floor >= 0)
     others = (

@@ -73,7 +73,9 @@ class Enlarger:
     ) -> None:
         controls, varying = controls or Controls(), live and controls is not None
         self.frame, self.scale, self._reference, self._live = frame, scale, reference, live
-        model = measured.weights.model
+        model, doubled = measured.weights.model, (2 * frame.crop.height, 2 * frame.crop.width)
+        self.size = tuple(map(self._scaled, frame.size))
+        same_size = self.size == (frame.crop.height, frame.crop.width) and not (distortion or live)
         plan = Plan(
             frame.sampling,
             model,
@@ -85,21 +87,21 @@ class Enlarger:
             shaded=bool(np.ptp(frame.shading, axis=(0, 1)).any()),
             look_gamma=finish.gamma,
             output_gamma=finish.output_gamma,
+            ratio=1 if same_size else 2,
         )
         self.plan = replace(plan, tile=plan.tile // plan.stride * plan.stride)
         settings = _settings(self.plan, frame, measured, finish, controls)
         self._settings = itertools.cycle([jax.device_put(settings, device) for device in jax.local_devices()])
-        doubled, self.size = (2 * frame.crop.height, 2 * frame.crop.width), tuple(map(self._scaled, frame.size))
         stages: list[Stage] = [Straighten(distortion, doubled)] if distortion else []
         ratios, rests = np.divmod(doubled, self.size)
         if not rests.any():
-            stages += [Reduce(*ratios.tolist())] * (self.size != doubled)
+            stages += [Reduce(*ratios.tolist())] * (self.size != doubled and not same_size)
         else:
             from rawsr_jax.pipeline.resize import Resize  # SciPy is slow to import
 
             stages.append(Resize(doubled, (self.size[0], self.size[1])))
         channels = frame.channels if finish.matrix is None else 3
-        self._tiles = Tiles(self._compute, 2 * self.plan.tile, channels, finish.dtype, stages=stages)
+        self._tiles = Tiles(self._compute, plan.ratio * self.plan.tile, channels, finish.dtype, stages=stages)
 
     def box(self, region: Box | None = None) -> Box:
         """Where a region lies in the result."""
@@ -130,17 +132,19 @@ class Enlarger:
     def _on_grid(self, box: Box) -> Tiles:
         """The grid is the frame's, so a crop has the full run's very pixels. A live view takes the fewest tiles."""
         first, crop = self._tiles.needs(box) if self._live else Box(0, 0, 0, 0), self.frame.crop
+        ratio = self.plan.ratio
         y, x = (
-            2 * (start // 2 - (start // 2 + edge - origin) % self.plan.stride)
+            ratio * (start // ratio - (start // ratio + edge - origin) % self.plan.stride)
             for start, edge, origin in zip((first.y, first.x), (crop.y, crop.x), self.frame.origin)
         )
         return replace(self._tiles, anchor=(y, x))
 
     def _compute(self, y: int, x: int) -> np.ndarray:
         plan, crop, reference = self.plan, self.frame.crop, self._reference
-        top, left = crop.y + y // 2, crop.x + x // 2
+        y, x = y // plan.ratio, x // plan.ratio
+        top, left = crop.y + y, crop.x + x
         window = self.frame.window(top - plan.halo, left - plan.halo, *(plan.tile + 2 * plan.halo,) * 2)
-        bounds = (np.array([[y // 2], [x // 2]]) + [0, plan.tile]) / [[crop.height], [crop.width]]
+        bounds = (np.array([[y], [x]]) + [0, plan.tile]) / [[crop.height], [crop.width]]
         if reference is not None:
             around = Box(left - plan.reach, top - plan.reach, *(plan.tile + 2 * plan.reach,) * 2)
             reference = mirrored_window(reference, around, (2, 2))

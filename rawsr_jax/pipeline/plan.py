@@ -30,6 +30,7 @@ class Plan:
     shaded: bool = False  # whether the frame's shading varies over it
     look_gamma: float | None = None
     output_gamma: float | None = None
+    ratio: int = 2  # of the tile's pixels to the raw's. At 1 each is the mean of four
 
     @property
     def mend(self) -> bool:

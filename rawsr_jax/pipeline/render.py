@@ -39,10 +39,13 @@ def converted(plan: Plan, settings: Settings, planes: list[Array]) -> list[Array
 
 
 def encoded(plan: Plan, planes: list[Array]) -> Array:
-    """(2 tile, 2 tile, C) pixels of the plan's type."""
-    if plan.dtype != "float32":
-        planes = [(jnp.clip(plane, 0, 1) * np.iinfo(plan.dtype).max + 0.5).astype(plan.dtype) for plane in planes]
-    return ops.planes_to_rgb(settle(planes))
+    """(ratio x tile, ratio x tile, C) pixels of the plan's type."""
+    whole = plan.dtype != "float32"
+    if whole:
+        planes = [jnp.floor(jnp.clip(plane, 0, 1) * np.iinfo(plan.dtype).max + 0.5) for plane in planes]
+    if plan.ratio == 1:
+        planes = [ops.halve_plane(plane) + 0.5 * whole for plane in planes]
+    return ops.planes_to_rgb(settle([plane.astype(plan.dtype) for plane in planes]), 2 * plan.ratio)
 
 
 def look_field(look: ops.Look, bounds: Array, places: np.ndarray) -> Array:

@@ -22,7 +22,7 @@ _ROOT_TO_ENCODED = 1.1  # the slope of the sRGB curve over that of the root, at 
 def render_tile(
     plan: Plan, settings: Settings, window: Array, bounds: Array, reference: Array | None
 ) -> tuple[Array, Array]:
-    """A tile with its halo to (2 tile, 2 tile, C) pixels, and whether all are finite.
+    """A tile with its halo to `encoded` pixels, and whether all are finite.
 
     `bounds` (2, 2) gives the tile's two ends along y and x, as fractions of the picture.
     """

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import fixtures as fx
 import numpy as np
@@ -7,7 +8,9 @@ import tifffile
 from PIL import Image
 
 from rawsr_jax import InputError, upscale, upscale_files
+from rawsr_jax.app.photograph import Photograph
 from rawsr_jax.io.writers import Canvas, write_image
+from rawsr_jax.pipeline.enlarger import Enlarger, Finish
 
 TRUTH = fx.scene(384, 512, soft=0.7)
 
@@ -41,9 +44,20 @@ def test_any_size_lines_up_with_lanczos(raw, scale, name):
     assert result.name == f"a_{name}.tif" and fx.psnr(tifffile.imread(result), expected) > 39
 
 
-def test_a_crop_at_any_size_has_the_full_runs_pixels(raw):
-    whole, part = (upscale(raw, model="bayes", scale=1.5, crop=crop) for crop in (None, (100, 60, 156, 40)))
-    np.testing.assert_array_equal(part, whole[90:150, 150:])
+@pytest.mark.parametrize("scale, where", [(1.5, np.s_[90:150, 150:]), (1, np.s_[60:100, 100:])])
+def test_a_crop_at_any_size_has_the_full_runs_pixels(raw, scale, where):
+    whole, part = (upscale(raw, model="bayes", scale=scale, crop=crop) for crop in (None, (100, 60, 156, 40)))
+    np.testing.assert_array_equal(part, whole[where])
+
+
+def test_the_same_size_is_the_mean_across_tiles_of_a_shifted_and_shaded_frame(tmp_path):
+    photograph = Photograph(fx.write_dng(tmp_path / "a.dng", fx.captured(TRUTH)[:191, :253], fx.CELLS["BGGR"]), "bayes")
+    frame = replace(photograph.raw.frame, shading=np.linspace(1, 2, 49 * 49 * 3, dtype="f4").reshape(49, 49, 3))
+    doubled, same = (
+        Enlarger(frame, photograph.measured, Finish(None, dtype="float32"), scale=scale, tile=72).pixels()
+        for scale in (2, 1)
+    )
+    np.testing.assert_allclose(same, fx.halved(doubled), atol=1e-5)
 
 
 def test_a_long_edge_is_met_exactly_by_the_picture_and_by_a_crop(raw):

@@ -1,6 +1,6 @@
 """Figure 8 of the raw super-resolution paper: one raw under references that were retouched in different ways.
 
-python -m benchmarks.looks [--model FILE] [--output looks.png]
+python -m benchmarks.looks [--model NAME] [--output looks.png]
 
 The paper's references are by FiveK's five retouchers. These three styles are formulas, and none is drawn in training.
 """
@@ -37,7 +37,7 @@ STYLES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def main() -> None:
     """Draw each reference over its result, with scores against the true scene in that style."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--model", default="fast")
+    parser.add_argument("--model", default="dual")
     parser.add_argument("--output", type=Path, default=Path("looks.png"))
     args = parser.parse_args()
     scene, columns = read_image(demo.SCENE).rgb(), []

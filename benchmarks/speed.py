@@ -138,7 +138,8 @@ class Bench:
             "Straightened": (("bayer", True), ""),
         }
         sizes = ("--scale 1 --format dng", "--scale 1.5", "--scale 4", "--long-edge 2048 --format jpeg")
-        cases |= {f"`{options}`": (("bayer", False), options) for options in (*sizes, "--strength 1.5 --denoise 0.5")}
+        others = ("--strength 1.5 --denoise 0.5", "--model dual")
+        cases |= {f"`{options}`": (("bayer", False), options) for options in (*sizes, *others)}
         heading("Case", "1 MP, seconds", f"{self.args.megapixels:g} MP, seconds", "Over Bayer's", "Peak GB")
         usual = 0.0
         for name, (kind, options) in cases.items():
@@ -172,19 +173,17 @@ class Bench:
 
     def split(self) -> None:
         """Where the seconds go."""
-        dual = self.folder / "dual.safetensors"
-        self.stages("untrained", "dual", dual)
         raws = {**{f"{n:g} MP": self.raw(n) for n in self.args.sizes}, "Large": self.large}
         cases = [(name, path, model, "tif") for name, path in raws.items() for model in ("fast", "bayes")]
         cases += [("Large", self.large, "fast", suffix) for suffix in ("dng", "jpg", "png")]
-        for number, (name, path, model, suffix) in enumerate([*cases, ("1 MP", self.raw(1), str(dual), "tif")]):
+        for number, (name, path, model, suffix) in enumerate([*cases, ("1 MP", self.raw(1), "dual", "tif")]):
             output = self.out / f"a.{suffix}"
             self.run(RAWSR, "upscale", path, "-o", output, "--model", model, "--crop", "0,0,8,8")
             found = self.stages("upscale", path, model, output)
             work = found.pop("GFLOP")
             if not number:
                 heading("Raw", "Model", "To", *found, "Tiles' share of the convolution rate")
-            row(name, Path(model).stem, suffix, *found.values(), work / found["tiles"] / self.rate)
+            row(name, model, suffix, *found.values(), work / found["tiles"] / self.rate)
 
     def interpolate(self) -> None:
         """RGB by 2, beside Pillow's Lanczos."""

@@ -91,20 +91,6 @@ def multiply_adds(model: Any) -> float:
     return cost["flops"] / 2 / side**2
 
 
-def untrained(name: str, output: str) -> None:
-    """Write random weights for a model. They take as long to run as trained ones."""
-    import jax
-    import numpy as np
-
-    from rawsr_jax.models import Weights, build_model
-    from rawsr_jax.models.base import blank_shot
-
-    model, rng = build_model(name, {}), np.random.default_rng(0)
-    shapes = jax.eval_shape(model.init, jax.random.key(0), blank_shot())
-    variables = jax.tree.map(lambda s: rng.normal(0, np.prod(s.shape[:-1]) ** -0.5, s.shape).astype(s.dtype), shapes)
-    Path(output).write_bytes(Weights(model, variables).to_bytes())
-
-
 def call(path: str, model: str) -> None:
     """`rawsr_jax.upscale`, first in a new process and then again; and `restore` on its values."""
     with stage("cold"):
@@ -159,6 +145,6 @@ def train(name: str, steps: str) -> None:
 
 
 if __name__ == "__main__":
-    functions: list[Callable[..., None]] = [convolution, upscale, untrained, call, interpolate, train]
+    functions: list[Callable[..., None]] = [convolution, upscale, call, interpolate, train]
     next(function for function in functions if function.__name__ == sys.argv[1])(*sys.argv[2:])
     print(json.dumps(_found))

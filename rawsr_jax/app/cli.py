@@ -20,7 +20,7 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="A file or a
 Compress = Annotated[bool, typer.Option("--compress", help="Lossless compression for TIFF and DNG.")]
 Strip = Annotated[bool, typer.Option("--strip-metadata", help="Keep only the colour profile; location goes too.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing results.")]
-ModelName = Annotated[str, typer.Option(help="fast, bayes, or a weights file.")]
+ModelName = Annotated[str, typer.Option(help="fast, bayes, dual, or a weights file.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors.")]
 
 

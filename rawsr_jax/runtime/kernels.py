@@ -67,6 +67,7 @@ def run_model(
     `half_precision` multiplies in bfloat16 where that is quicker: on a CPU for the kernels' gradients, and on an
     accelerator in the wide convolutions that have no bias.
     """
+    kernels: contextlib.AbstractContextManager[Any]
     if jax.default_backend() == "cpu":
         kernels = nn.intercept_methods(functools.partial(_on_the_cpu, half_precision))
     else:

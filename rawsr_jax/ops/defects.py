@@ -58,7 +58,9 @@ def green_imbalance(mosaic: Array, noise: Array) -> Array:
     difference = (upper - near_upper + near_lower - lower) / 2
     rough = sum((x - near_upper) ** 2 for x in beside_upper) + sum((x - near_lower) ** 2 for x in beside_lower)
     variance = 4 * noise_variance(level, noise)
-    doubt = rough / 6 / (variance + (_CALM * level) ** 2) + difference**2 / (variance + (_MOST_IMBALANCE * level) ** 2)
+    doubt = rough / 6 / (variance + (_CALM * level) ** 2)
+    # This limit lies well outside the noise. Cutting into that would keep the small differences, and find too little.
+    doubt += difference**2 / (6 * variance + 2 * (_MOST_IMBALANCE * level) ** 2)
     calm = jnp.where(jnp.maximum(upper, lower) < 1, 1 / (1 + doubt**4), 0)
     total, count = (_window_sum(plane) for plane in (calm * difference / level, calm))
     half = (total * count / (count**2 + _LEAST_CALM**2)).clip(-_MOST_IMBALANCE, _MOST_IMBALANCE) / 2

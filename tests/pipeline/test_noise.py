@@ -66,6 +66,15 @@ def test_greens_that_disagree_by_place_leave_no_weave(tmp_path, model):
     assert weave() < equal + 0.05 < 0.13
 
 
+@pytest.mark.parametrize("level, understated", [(0.05, 1), (0.05, 2), (0.3, 1), (0.3, 2)])
+def test_noise_does_not_hide_unequal_greens(level, understated):
+    mosaic, noise = noisy(np.full((528, 528), level), 7.5e-5 * understated, 1e-7), np.array([7.5e-5, 1e-7])
+    equal = np.asarray(ops.green_imbalance(mosaic, noise))
+    mosaic[::2, 1::2] *= 1.015
+    found = np.asarray(ops.green_imbalance(mosaic, noise)) - equal
+    assert (found[::2, 1::2] - found[1::2, ::2]).mean() / level == pytest.approx(0.015, rel=0.2)
+
+
 def test_the_finest_stripes_are_not_taken_for_unequal_greens():
     stripes = np.tile([[0.3], [0.4]], (20, 40))
     assert np.abs(ops.green_imbalance(stripes, np.array([1e-4, 1e-7]))).max() < 1e-4

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from rawsr_jax import ops
 from rawsr_jax.models import Shot, Upscaler
 from rawsr_jax.runtime.hints import settle
+from rawsr_jax.sampling import RGGB, Sampling
 from rawsr_jax.training.sources import Scene
 
 
@@ -50,12 +51,11 @@ def make_example(key: Array, scene: Scene, model: Upscaler, config: ConfigDict) 
         grey = degradation.history == ops.MONOCHROME
         camera_rgb = jnp.where(grey, camera_rgb[..., 1:2], camera_rgb)
         camera = camera._replace(gains=jnp.where(grey, camera.gains[1], camera.gains))
-    pipeline, period = ops.Pipeline(**config.pipeline), model.sampling.period
+    pipeline = ops.Pipeline(**config.pipeline)
     mosaic = ops.capture(noise_key, camera_rgb, degradation, sampling=model.sampling, mode="valid", pipeline=pipeline)
     noise = _as_estimated(doubt_key, degradation.noise)
-    if degradation.flaws is not None and mosaic.ndim == 2:  # as the pipeline does, so the model learns what that misses
-        rim = max(period) + 1
-        mosaic = ops.remove_hot_pixels(ops.pad_mosaic(settle([mosaic])[0], rim, (rim, rim), period), noise, period)
+    if degradation.flaws is not None and mosaic.ndim == 2:
+        mosaic = _mended(mosaic, noise, model.sampling)
     shot = Shot(settle([mosaic])[0], camera.gains * lift, noise, ops.blur_shape(degradation.kernel))
     look = scene.look
     if look is None and config.vary_style:
@@ -72,6 +72,16 @@ def make_example(key: Array, scene: Scene, model: Upscaler, config: ConfigDict) 
     else:
         target = jnp.asarray(scene.target[inner]) / 65535
     return Example(shot, target, camera.matrix, lift)
+
+
+def _mended(mosaic: Array, noise: Array, sampling: Sampling) -> Array:
+    """Without bad sites and unequal greens, as the pipeline leaves it, so that the model learns what that misses."""
+
+    def padded(values: Array, rim: int) -> Array:
+        return ops.pad_mosaic(settle([values])[0], rim, (rim, rim), sampling.period)
+
+    mosaic = ops.remove_hot_pixels(padded(mosaic, max(sampling.period) + 1), noise, sampling.period)
+    return mosaic - ops.green_imbalance(padded(mosaic, ops.GREEN_HALO), noise) if sampling.cell == RGGB else mosaic
 
 
 def _vary(key: Array, camera_rgb: Array, camera: ops.Camera) -> tuple[Array, ops.Camera, Array]:

@@ -23,6 +23,7 @@ from rawsr_jax.training.sources import Scene
 
 AXIS = "devices"
 _PROBE_WEIGHT = 0.01
+_PLAIN = 0.02  # RMS error in sRGB at which a grid counts about once: between a sky's and foliage's
 
 
 class State(NamedTuple):
@@ -76,7 +77,7 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
         losses = jnp.abs(flat).mean(1) if config.loss == "l1" else jnp.sqrt((flat**2).mean(1) + 1e-5)
         if config.grid_penalty:
             losses += config.grid_penalty * (
-                sum(_grid(errors, n) for n in {2, max(model.sampling.period[0] // 2, 2)}) + tint
+                sum(grid_error(errors, n) for n in {2, max(model.sampling.period[0] // 2, 2)}) + tint
             )
         return jnp.sum((losses + _PROBE_WEIGHT * probe_loss) * (batch.index < config.batch_size)) / config.batch_size
 
@@ -115,14 +116,16 @@ def build_validation(model: Upscaler, config: ConfigDict) -> Callable[..., tuple
     return validate
 
 
-def _grid(errors: Array, period: int) -> Array:
+def grid_error(errors: Array, period: int) -> Array:
     """(B,) size of the part of each error that repeats after `period` blocks of 4x4 pixels.
 
-    The network's levels repeat after 2, and X-Trans after 3. The eye finds such a grid long before PSNR does.
+    The network's levels repeat after 2, and X-Trans after 3. The eye finds such a grid long before PSNR does, where the
+    picture is plain. So a plain crop counts for more, and a busy one, whose errors repeat by chance, for less.
     """
     batch, side = len(errors), errors.shape[2] // period
     cells = errors[:, :, : side * period, : side * period].reshape(batch, 3, side, period, side, -1)
-    return jnp.sqrt(cells.mean(2).mean(3).reshape(batch, 3, -1).var(2).mean(1) + 1e-8)
+    plainness = _PLAIN / (jnp.sqrt((jax.lax.stop_gradient(errors) ** 2).mean((1, 2, 3, 4))) + _PLAIN / 10)
+    return plainness * jnp.sqrt(cells.mean(2).mean(3).reshape(batch, 3, -1).var(2).mean(1) + 1e-9)
 
 
 def _tint(output: Array, target: Array, border: int) -> Array:

@@ -5,6 +5,7 @@ import hashlib
 import os
 import platform
 import secrets
+import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -83,3 +84,13 @@ def whole_or_absent(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_through(descriptor: int) -> None:
+    """Put what has been written on the disk, and let the kernel reuse the memory that held it.
+
+    A result of 576 MB would otherwise take as much fresh memory, which on a virtual machine is most of a write's cost.
+    """
+    os.fsync(descriptor)
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)

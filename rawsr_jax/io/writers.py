@@ -21,6 +21,7 @@ from PIL.ExifTags import IFD, Base
 from rawsr_jax.errors import InputError
 from rawsr_jax.io import xmp
 from rawsr_jax.io.directories import Directory, serialise
+from rawsr_jax.io.files import write_through
 from rawsr_jax.io.metadata import Metadata
 from rawsr_jax.io.profiles import SRGB
 
@@ -135,7 +136,7 @@ def in_strips(bands: Iterable[np.ndarray], rows: int, file: Any) -> Iterator[np.
         whole = len(band) // rows * rows
         yield from (band[i : i + rows] for i in range(0, whole, rows))
         rest = band[whole:].copy()
-        os.fsync(file.fileno())
+        write_through(file.fileno())
     if rest is not None and len(rest):
         yield rest
 

@@ -44,6 +44,9 @@ def upscale(path: str, model: str, output: str) -> None:
 
     `output`'s extension names the format.
     """
+    from rawsr_jax.runtime.allocator import restart_with_huge_pages
+
+    restart_with_huge_pages()
     with stage("import"):
         from rawsr_jax.app import terminal
 

@@ -177,7 +177,7 @@ def _parse_crop(text: str) -> tuple[int, int, int, int]:
 
 
 def main() -> None:
-    """The entry point."""
+    """Run the command line, and end the process."""
     terminal.set_up_process()
     try:
         app()

@@ -19,7 +19,7 @@ from rich.progress import Progress, TimeRemainingColumn
 
 from rawsr_jax.errors import InputError, UsageError
 from rawsr_jax.runtime import cache
-from rawsr_jax.runtime.allocator import keep_freed_memory
+from rawsr_jax.runtime.allocator import tune_for_tiles
 
 if TYPE_CHECKING:
     from rawsr_jax.app.batch import Operation, Outcome
@@ -43,7 +43,7 @@ def set_up_process() -> None:
     warnings.showwarning = on_warning  # type: ignore[assignment]
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and take time from XLA's
-    keep_freed_memory(2**27)
+    tune_for_tiles()
     gc.set_threshold(200_000)  # importing and tracing make many objects, and little garbage
     warnings.filterwarnings("always", message=".*persistent compilation cache")
     logging.getLogger("tifffile").disabled = True

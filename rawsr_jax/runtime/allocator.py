@@ -1,9 +1,15 @@
 """Tuning glibc's allocator. A command may do this to its own process; a library must not."""
 
 import ctypes
+import os
 import platform
+import sys
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_HUGE_PAGES = "glibc.malloc.hugetlb=1"
+_KERNEL_SETTING = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+_RESTARTED = "rawsr_restarted"  # marks the second start. The environment cannot: glibc empties it for some programs
 
 
 def keep_freed_memory(largest: int) -> None:
@@ -15,3 +21,26 @@ def keep_freed_memory(largest: int) -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, largest), (_M_TRIM_THRESHOLD, 2 * largest)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def restart_with_huge_pages() -> None:
+    """Run this process's command line again, since glibc reads that setting only when a process starts.
+
+    A tile's scratch memory then needs few enough pages for the processor to keep their addresses at hand.
+    """
+    if _offers_huge_pages() and "GLIBC_TUNABLES" not in os.environ and _RESTARTED not in sys._xoptions:
+        command = [sys.executable, "-X", _RESTARTED, *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"GLIBC_TUNABLES": _HUGE_PAGES})
+
+
+def tune_for_tiles() -> None:
+    """Keep a tile's scratch memory in the heap only where it is slow to map anew. There it leaves holes of 0.2 GB."""
+    huge = _offers_huge_pages() and _HUGE_PAGES in os.environ.get("GLIBC_TUNABLES", "")
+    keep_freed_memory(2**25 if huge else 2**27)
+
+
+def _offers_huge_pages() -> bool:
+    library, version = platform.libc_ver()
+    if library != "glibc" or [int(n) for n in version.split(".")[:2]] < [2, 35]:
+        return False
+    return os.access(_KERNEL_SETTING, os.R_OK) and "[never]" not in _KERNEL_SETTING.read_text()

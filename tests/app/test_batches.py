@@ -251,7 +251,8 @@ def test_the_demo_shows_a_gain(rawsr, tmp_path):
 @pytest.mark.parametrize(
     "module, absent",
     [
-        ("app.cli", "jax"),
+        ("app.start", "typer rich numpy"),
+        ("app.cli", "jax numpy"),
         ("app.upscaling", "optax orbax tensorflow_datasets tfds_builder"),
         ("main", "rawpy tensorflow_datasets"),
     ],

@@ -46,6 +46,9 @@ class Upscaler(nn.Module):
     growable: ClassVar[tuple[str, ...]] = ()
     """Settings that may be raised when fine-tuning: what they add starts at zero, and renames nothing."""
 
+    widenable: ClassVar[tuple[str, ...]] = ()
+    """Numbers of channels that may be multiplied by a whole number when fine-tuning."""
+
     stride: ClassVar[int] = 2
     """Moving the input by this many raw pixels moves the output and changes nothing else."""
 

@@ -54,6 +54,7 @@ class Fast(Upscaler):
     linear_output: ClassVar[bool] = True
     estimates_blur: ClassVar[bool] = True
     growable: ClassVar[tuple[str, ...]] = ("coarse", "late", "blur_terms")
+    widenable: ClassVar[tuple[str, ...]] = ("width", "inner_width")
 
     def __post_init__(self) -> None:
         if self.sensor not in SENSORS:

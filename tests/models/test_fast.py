@@ -38,11 +38,20 @@ def test_the_papers_networks_in_earlier_formats_give_the_output_that_they_gave(v
     np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / f"{name}.npy"), atol=2e-5)
 
 
-def test_a_grown_network_starts_as_the_one_that_it_grew_from():
-    small = load_weights(STORED / "fast.safetensors")
-    large = dataclasses.replace(small.model, coarse=1, late=1, blur_terms=7)
+@pytest.mark.parametrize(
+    "start, settings",
+    [
+        (STORED / "fast.safetensors", {"coarse": 1, "late": 1, "blur_terms": 7}),
+        (STORED / "fast.safetensors", {"blur_terms": 7, "width": 96}),
+        ("fast", {"late": 2, "width": 64, "inner_width": 128}),
+    ],
+)
+def test_a_grown_network_starts_as_the_one_that_it_grew_from(start, settings):
+    small = load_weights(start)
+    large = dataclasses.replace(small.model, **settings)
     assert can_grow(small.model, large) and not can_grow(large, small.model)
     assert not can_grow(small.model, dataclasses.replace(large, inner=4))
+    assert not can_grow(small.model, dataclasses.replace(large, width=48))
 
     def results(model, variables):
         return jax.jit(lambda v: (model.apply(v, SHOT), model.apply(v, SHOT, method="probe")[0][:, :3]))(variables)

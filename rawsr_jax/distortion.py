@@ -26,7 +26,7 @@ class Distortion:
         moved = (gain * dy + down * square, gain * dx + across * square)
         return self.centre[0] + moved[0] / sides[0], self.centre[1] + moved[1] / sides[1]
 
-    def zoomed(self, field: float) -> "Distortion":
+    def zoomed(self, field: float) -> Distortion:
         """The same lens, with `field` times as much of the scene in the straightened picture."""
         down, across = (term * field**2 for term in self.tangential)
         return replace(self, radial=self.radial * field ** np.arange(1, 8, 2), tangential=(down, across))

@@ -74,9 +74,9 @@ def straight_edges(rgb: np.ndarray, most: int = 300) -> list[tuple[int, int, flo
 
 def edge_figures(rgb: np.ndarray, y: int, x: int, angle: float) -> tuple[float, ...]:
     window = linear(rgb[y - HALF : y + HALF + 1, x - HALF : x + HALF + 1])
-    dy, dx = np.indices(window.shape[:2]) - HALF
+    dy, dx = np.mgrid[-HALF : HALF + 1, -HALF : HALF + 1]
     across: np.ndarray = dy * np.sin(angle) + dx * np.cos(angle)
-    along: np.ndarray = dy * np.cos(angle) - dx * np.sin(angle)
+    along = dy * np.cos(angle) - dx * np.sin(angle)
     weight = ndimage.gaussian_gradient_magnitude(window[..., 1], 1.5) ** 4 + 1e-30
     for reach in (6, 4):  # the line through the steepest places
         near = (np.abs(across) < reach) & (np.abs(along) <= LENGTH)

@@ -83,11 +83,11 @@ def plain_errors() -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
-def run_jobs(jobs: Sequence["Job"], operation: "Operation", overwrite: bool, quiet: bool) -> None:
+def run_jobs(jobs: Sequence[Job], operation: Operation, overwrite: bool, quiet: bool) -> None:
     """Run a batch with a bar, a line for each file and a summary."""
     from rawsr_jax.app.batch import run_batch
 
-    def report(outcome: "Outcome") -> None:
+    def report(outcome: Outcome) -> None:
         start_up_is_over()
         if outcome.status == "failed" or (not quiet and outcome.status != "not started"):
             say(outcome.line())

@@ -20,7 +20,7 @@ class Lines(NamedTuple):
     rows: Any
     columns: Any
 
-    def within(self, top: int, left: int, size: int) -> "Lines":
+    def within(self, top: int, left: int, size: int) -> Lines:
         """Those of a square, which may reach past the end."""
         parts = (self.rows[top : top + size], self.columns[left : left + size])
         return Lines(*(np.pad(part, ((0, size - len(part)), (0, 0))).astype(np.float32) for part in parts))

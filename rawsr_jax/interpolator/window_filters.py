@@ -37,7 +37,7 @@ class Problem(NamedTuple):
     noisy: bool  # visibly
 
     @classmethod
-    def of(cls, prior: str, evidence: Evidence, sampling: ops.Sampling) -> "Problem":
+    def of(cls, prior: str, evidence: Evidence, sampling: ops.Sampling) -> Problem:
         """That of an image."""
         return cls(prior, evidence.exponent, sampling, evidence.sigma > _FAINT * evidence.extent)
 

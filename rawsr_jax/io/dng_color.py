@@ -104,7 +104,7 @@ def _moved_tone_map(tag: tifffile.TiffTag, raw: Raw, region: Box) -> bytes:
         kind = ("u1", "u2", "f2", "f4")[header[10] if tag.code == TONE_MAP_2 else 3]
         table = np.frombuffer(tag.value, order + kind, rows * columns * header[4], struct.calcsize(order + layout))
         table = upright(table.reshape(rows, columns, -1), raw.stored.orientation)
-    except (struct.error, ValueError, IndexError, TypeError, OverflowError):
+    except struct.error, ValueError, IndexError, TypeError, OverflowError:
         raise InputError("its DNG tone map is damaged") from None
     ends = np.array([header[2:4], np.add(header[2:4], np.multiply(header[:2], (rows - 1, columns - 1)))])
     ends = np.sort(_upright_fractions(ends, raw.stored.orientation), 0) * raw.frame.counts.shape[:2]

@@ -45,7 +45,7 @@ class Metadata:
         value = self.main.get(tag, (0, b""))[1]
         return value.decode(errors="replace").strip("\0 ") if isinstance(value, bytes) else ""
 
-    def with_dpi(self, dpi: float | None) -> "Metadata":
+    def with_dpi(self, dpi: float | None) -> Metadata:
         """With that print resolution, unless it is None."""
         return self if dpi is None else replace(self, main={**self.main, **_resolution(dpi, dpi)})
 

@@ -76,7 +76,7 @@ def shading(
             for op in applied:
                 gains *= _vignette(op, y, x, shape) if op.kind == VIGNETTE else _gain_map(op, y, x, shape, colors)
         plausible = bool(_GAINS[0] <= gains.min() and gains.max() <= _GAINS[1])
-    except (struct.error, ValueError, IndexError, ArithmeticError):
+    except struct.error, ValueError, IndexError, ArithmeticError:
         plausible = False
     if not plausible:
         raise InputError("its DNG gain map or vignette is damaged")

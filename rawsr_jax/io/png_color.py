@@ -43,5 +43,5 @@ def as_profile(chunks: Mapping[bytes, bytes], icc: bytes | None, grey: bool) -> 
         space = ColorSpace("", tuple(others), (x, y), 1e5 / int.from_bytes(chunks[b"gAMA"]))
     try:
         return imagecodecs.cms_profile("gray", whitepoint=space.white, gamma=space.gamma or 2.2) if grey else space.icc
-    except (imagecodecs.CmsError, ValueError):
+    except imagecodecs.CmsError, ValueError:
         raise InputError("the chunks that give its colour space are damaged") from None

@@ -40,7 +40,7 @@ class ColorSpace:
         curve = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
         return imagecodecs.cms_profile("rgb", transferfunction=np.rint(curve * 65535).astype(np.uint16), **shape)  # type: ignore[arg-type]
 
-    def matrix_from(self, other: "ColorSpace") -> np.ndarray:
+    def matrix_from(self, other: ColorSpace) -> np.ndarray:
         """(3, 3) linear RGB in `other` to linear RGB in this space."""
         return np.linalg.solve(self.to_xyz, other.to_xyz)
 

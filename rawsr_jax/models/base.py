@@ -81,7 +81,7 @@ class Upscaler(nn.Module):
         """How many raw pixels the receptive field reaches to each side."""
         raise NotImplementedError
 
-    def for_crop(self, crop: int) -> "Upscaler":
+    def for_crop(self, crop: int) -> Upscaler:
         """The model to train on crops of that side, should its output depend on how much it sees."""
         return self
 

@@ -26,7 +26,7 @@ class Context(NamedTuple):
     codes: Array  # (B, 1 or 2, 32) for the sharpest blur, and for any softest
     share: Array | None  # (B, h, w, 1) of the softest
 
-    def halved(self) -> "Context":
+    def halved(self) -> Context:
         """For the next coarser level."""
         return self if self.share is None else self._replace(share=halve(self.share))
 

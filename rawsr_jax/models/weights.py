@@ -88,7 +88,7 @@ def load_weights(name: str | Path) -> Weights:
             raise InputError(f"{path} has weights format {header['format_version']}: upgrade rawsr-jax to open it")
         model = build_model(header["model"], header["settings"])
         training = header["training"]
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError):
+    except safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError:
         raise InputError(f"{path} is not a rawsr-jax weights file, or is damaged") from None
     ranges = {key.removeprefix(_RANGES): arrays.pop(key) for key in list(arrays) if key.startswith(_RANGES)}
     for layer, bounds in ranges.items():

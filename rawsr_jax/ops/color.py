@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jax import Array
 
 from rawsr_jax.runtime.hints import settle
 
-Values: TypeAlias = Any
+type Values = Any
 """A JAX or NumPy array. A function of `Values` returns the kind that it was given."""
 
 _TOE = 0.01

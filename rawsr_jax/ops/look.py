@@ -24,7 +24,7 @@ class Look(NamedTuple):
     colors: Values  # (3, 26) weights of `color_terms`
     grid: Values  # (NODES, NODES, 3, 5) weights of `local_terms`, added to that
 
-    def cropped(self, top: int, left: int, height: int, width: int, shape: Sequence[int]) -> "Look":
+    def cropped(self, top: int, left: int, height: int, width: int, shape: Sequence[int]) -> Look:
         """Nearly the same look for a part of a picture of `shape`. On the host."""
         nodes = np.linspace(0, 1, NODES)
         field = look_field(self.grid, (top + nodes * height) / shape[0], (left + nodes * width) / shape[1])

@@ -4,8 +4,6 @@ import functools
 import platform
 from pathlib import Path
 
-import jax
-
 
 def has_int8() -> bool:
     """Whether it has 8-bit dot products. Without them, Winograd's form in float32 is quicker."""
@@ -16,7 +14,7 @@ def has_int8() -> bool:
 
 def has_bfloat16() -> bool:
     """Whether XLA's matrix products are quicker in bfloat16 than in float32."""
-    return jax.__version_info__ >= (0, 12) and platform.system() == "Linux" and "avx512_bf16" in _description()
+    return platform.system() == "Linux" and "avx512_bf16" in _description()
 
 
 @functools.cache

@@ -14,8 +14,6 @@ from rawsr_jax.runtime import cache
 
 # The first lets a NaN through `max` as a number, so a program must check for NaN before it clips.
 _OPTIONS: dict[str, Any] = {"xla_cpu_enable_fast_min_max": True, "xla_cpu_prefer_vector_width": 512}
-if jax.__version_info__ < (0, 11):  # its older code generator compiles in half the time, and its code is no slower
-    _OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
 class StoredJit:

@@ -83,7 +83,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         version = manifest["format_version"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{folder / MANIFEST} is damaged; build the data set again") from None
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has data set format {version}: upgrade rawsr-jax to open it")

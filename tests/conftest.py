@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -12,8 +11,6 @@ from hypothesis import settings
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / "rawsr-jax-tests"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-if version("jax").startswith("0.10."):  # it then compiles in a third of the time. The demo's test runs without these
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0")
 os.environ["JAX_PLATFORMS"] = "cpu"
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
@@ -41,3 +38,9 @@ def rawsr(tmp_path):
 def in_float32(monkeypatch):
     """For exact comparisons. In 8 bits, the last bit of a float can tip a rounding."""
     monkeypatch.setattr("rawsr_jax.runtime.processor.has_int8", lambda: False)
+
+
+@pytest.fixture
+def in_int8(monkeypatch):
+    """As on a processor with 8-bit dot products. Others give the same sums, more slowly."""
+    monkeypatch.setattr("rawsr_jax.runtime.processor.has_int8", lambda: True)

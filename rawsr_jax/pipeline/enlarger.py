@@ -174,7 +174,7 @@ def _settings(plan: Plan, frame: Frame, measured: Measurements, finish: Finish, 
         strength=np.float32(controls.strength),
         grain=np.float32(np.sqrt(1 - controls.denoise)),
         spread=blur_spread(blur) * plan.model.linear_output,
-        variables=inference_variables(measured.weights),
+        variables=inference_variables(measured.weights, frame.gains * measured.lift, measured.noise),
         plain_variables=plan.plain and solved_weights(plan.plain).variables,
     )
 

@@ -1,14 +1,26 @@
-"""Convolutions in 8-bit integers, with one fixed scale for each input channel and one for each output channel."""
+"""Convolutions in 8-bit integers, with one scale a frame for each input channel and for each output channel."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rawsr_jax.ops.color import Values
 from rawsr_jax.runtime.hints import settle
 
 _TOP = 127
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this has the nearest whole number in its low bits
+# So much noise, in a shadow of so much balanced light, fills a clean frame's ranges. Measured on flat fields.
+_FILLING_NOISE, _SHADOW = 0.025, 0.05
+
+
+def headroom(gains: Values, noise: Values) -> Values:
+    """The factor by which noise widens the ranges, for the (C,) gains and the (2,) noise of a `Shot`.
+
+    No fixed range suits every frame: one that leaves a clean sky smooth clips heavy noise, which tints it.
+    """
+    variance = (noise[0] * _SHADOW * gains + noise[1] * gains**2).mean()
+    return (1 + variance / _FILLING_NOISE**2) ** 0.5
 
 
 def quantized(kernel: np.ndarray, ranges: np.ndarray) -> dict[str, np.ndarray]:
@@ -16,7 +28,15 @@ def quantized(kernel: np.ndarray, ranges: np.ndarray) -> dict[str, np.ndarray]:
     steps = np.maximum(ranges, 1e-12, dtype=np.float32) / _TOP
     scaled = np.asarray(kernel) * steps[:, None]
     after = np.maximum(np.abs(scaled).max((0, 1, 2)), 1e-30) / _TOP
-    return {"kernel": np.rint(np.nan_to_num(scaled / after)).astype(np.int8), "before": 1 / steps, "after": after}
+    return {"kernel": _rounded(np.nan_to_num(scaled / after)), "before": 1 / steps, "after": after}
+
+
+def _rounded(kernel: np.ndarray) -> np.ndarray:
+    """The nearest whole taps that keep their sum, whose error an even input would turn into a tint and a grid."""
+    taps = kernel.reshape(-1, *kernel.shape[2:])
+    whole = np.floor(taps)
+    rank = np.argsort(np.argsort(whole - taps, 0), 0)
+    return (whole + (rank < np.rint((taps - whole).sum(0)))).clip(-_TOP, _TOP).astype(np.int8).reshape(kernel.shape)
 
 
 def convolve(x: Array, strides: tuple[int, int], kernel: Array, before: Array, after: Array) -> Array:

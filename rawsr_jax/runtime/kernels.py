@@ -8,6 +8,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
 from jax import Array
 
@@ -23,12 +24,15 @@ _DEEP = 8  # input channels, under which Winograd's form moves more than it save
 _ROUNDED = ("CoarseLevel", "late_", "up")
 
 
-def inference_variables(weights: Weights) -> Any:
-    """The variables for `run_model`, with 8-bit kernels if the weights have ranges and those are quicker here."""
+def inference_variables(weights: Weights, gains: np.ndarray, noise: np.ndarray) -> Any:
+    """The variables for `run_model`, with 8-bit kernels if the weights have ranges and those are quicker here.
+
+    They suit shots with about these (C,) gains and (2,) noise.
+    """
     if not weights.ranges or jax.default_backend() != "cpu" or not processor.has_int8():
         return weights.variables
-    kernels = traverse_util.flatten_dict(weights.variables["params"], sep="/")
-    layers = {path: int8.quantized(kernels[f"{path}/kernel"], ranges) for path, ranges in weights.ranges.items()}
+    kernels, room = traverse_util.flatten_dict(weights.variables["params"], sep="/"), int8.headroom(gains, noise)
+    layers = {path: int8.quantized(kernels[f"{path}/kernel"], room * peaks) for path, peaks in weights.ranges.items()}
     return {**weights.variables, "int8": traverse_util.unflatten_dict(layers, sep="/")}
 
 

@@ -14,7 +14,7 @@ from rawsr_jax import ops
 from rawsr_jax.measure.patches import SIDE
 from rawsr_jax.models import Upscaler
 from rawsr_jax.models.base import blank_shot
-from rawsr_jax.runtime import processor
+from rawsr_jax.runtime import int8, processor
 from rawsr_jax.runtime.hints import settle
 from rawsr_jax.runtime.kernels import recorded_peaks, run_model
 from rawsr_jax.training.examples import Example, make_example
@@ -99,7 +99,7 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
 def build_validation(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[Array, dict[str, Array]]]:
     """`validate(variables, scenes, seed)`: mean PSNR in sRGB, with the model's own estimate of the blur.
 
-    It also gives each capture's `recorded_peaks`.
+    It also gives each capture's `recorded_peaks`, over its `int8.headroom`.
     """
 
     @jax.jit
@@ -108,7 +108,8 @@ def build_validation(model: Upscaler, config: ConfigDict) -> Callable[..., tuple
             example = jax.tree.map(lambda x: x[None], make_example(*key_and_scene, model, config))
             with recorded_peaks() as peaks:
                 errors = _errors(model, variables, example, config, 1.0, leak=0)[0]
-            return -10 * jnp.log10(jnp.mean(errors**2) + 1e-10), peaks
+            room = int8.headroom(example.shot.gains[0], example.shot.noise[0])
+            return -10 * jnp.log10(jnp.mean(errors**2) + 1e-10), {path: peak / room for path, peak in peaks.items()}
 
         scores, peaks = jax.lax.map(score, (jax.random.split(jax.random.key(seed), len(scenes.pixels)), scenes))
         return scores.mean(), peaks

@@ -243,7 +243,7 @@ def test_exit_statuses(raw, rawsr, tmp_path):
 
 
 def test_the_demo_shows_a_gain(rawsr, tmp_path):
-    result = rawsr("demo", env={**os.environ, "XLA_FLAGS": ""})
+    result = rawsr("demo")
     before, after = (float(line.split(": ")[1].split()[0]) for line in result.stderr.splitlines() if " dB" in line)
     assert after > before + 2 and Image.open(tmp_path / "rawsr-demo" / "rawsr_demo_compare.png").width > 1100
 

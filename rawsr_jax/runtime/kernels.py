@@ -14,10 +14,9 @@ from jax import Array
 
 from rawsr_jax.models import Upscaler, Weights
 from rawsr_jax.models.fast import ColorPlanes, Fast, Gate, GatedBlock
-from rawsr_jax.runtime import int8, processor
+from rawsr_jax.runtime import int8, processor, winograd
 from rawsr_jax.runtime.gradients import with_rounded_gradient
 from rawsr_jax.runtime.hints import settle
-from rawsr_jax.runtime.winograd import convolve_3x3
 
 _WIDE = 32  # output channels. A narrower layer would gain less than it costs to compile
 _DEEP = 8  # input channels, under which Winograd's form moves more than it saves
@@ -25,15 +24,20 @@ _ROUNDED = ("CoarseLevel", "late_", "up")
 
 
 def inference_variables(weights: Weights, gains: np.ndarray, noise: np.ndarray) -> Any:
-    """The variables for `run_model`, with 8-bit kernels if the weights have ranges and those are quicker here.
+    """The variables for `run_model`, with kernels in the form that is quickest here: 8 bits, or Winograd's.
 
     They suit shots with about these (C,) gains and (2,) noise.
     """
-    if not weights.ranges or jax.default_backend() != "cpu" or not processor.has_int8():
+    if jax.default_backend() != "cpu":
         return weights.variables
-    kernels, room = traverse_util.flatten_dict(weights.variables["params"], sep="/"), int8.headroom(gains, noise)
-    layers = {path: int8.quantized(kernels[f"{path}/kernel"], room * peaks) for path, peaks in weights.ranges.items()}
-    return {**weights.variables, "int8": traverse_util.unflatten_dict(layers, sep="/")}
+    forms: dict[tuple[str, ...], Any] = {}
+    ranges, room = weights.ranges if processor.has_int8() else {}, int8.headroom(gains, noise)
+    for (*layer, name), kernel in traverse_util.flatten_dict(weights.variables.get("params", {})).items():
+        if name == "kernel" and (path := "/".join(layer)) in ranges:
+            forms["int8", *layer] = int8.quantized(kernel, room * ranges[path])
+        elif name == "kernel" and _suits_winograd(kernel):
+            forms["winograd", *layer] = {"rows": winograd.prepared(np.asarray(kernel))}
+    return {**weights.variables, **traverse_util.unflatten_dict(forms)}
 
 
 @contextlib.contextmanager
@@ -98,7 +102,10 @@ def _on_the_cpu(half_precision: bool, call: Callable[..., Any], arguments: Any, 
         convolve, parameters = functools.partial(_convolve, padding=layer.padding), layer.variables["params"]
         if half_precision:
             convolve = functools.partial(with_rounded_gradient, convolve)
-        result = convolve(arguments[0], parameters["kernel"])
+        if rows := layer.get_variable("winograd", "rows"):
+            result = winograd.convolve_prepared(arguments[0], rows, int(layer.padding == "SAME"))
+        else:
+            result = convolve(arguments[0], parameters["kernel"])
         return result + parameters["bias"] if layer.use_bias else result
     result = call(*arguments, **options)
     # A gate is fused with the rounding that follows it.
@@ -109,9 +116,13 @@ def _on_the_cpu(half_precision: bool, call: Callable[..., Any], arguments: Any, 
 def _convolve(x: Array, kernel: Array, padding: str) -> Array:
     if len(kernel) == 1:  # as a matrix product, whose gradient XLA takes faster
         return x @ kernel[0, 0]
-    if len(kernel) == 3 and kernel.shape[3] >= _WIDE and kernel.shape[2] >= _DEEP:
-        return convolve_3x3(x, kernel, int(padding == "SAME"))
+    if _suits_winograd(kernel):
+        return winograd.convolve_3x3(x, kernel, int(padding == "SAME"))
     return jax.lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def _suits_winograd(kernel: Array) -> bool:
+    return kernel.ndim == 4 and kernel.shape[:2] == (3, 3) and kernel.shape[2] >= _DEEP and kernel.shape[3] >= _WIDE
 
 
 def _is_plain_convolution(layer: nn.Module) -> bool:

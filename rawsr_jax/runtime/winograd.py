@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rawsr_jax.ops.color import Values
 from rawsr_jax.runtime.hints import settle
 
 # fmt: off
@@ -40,14 +41,29 @@ def convolve_3x3(x: Array, kernel: Array, border: int) -> Array:
     return _forward(x, kernel, border)[0]
 
 
+def prepared(kernel: Values) -> list[Values]:
+    """The six (3, C, D) rows of taps for `convolve_prepared`. Made on the host, they need no compiling."""
+    return _combine(_KERNEL, list(kernel))
+
+
+def convolve_prepared(x: Array, rows: list[Array], border: int) -> Array:
+    """`convolve_3x3` under a `prepared` kernel."""
+    return _convolve(x, rows, border)[0]
+
+
 def _forward(x: Array, kernel: Array, border: int) -> tuple[Array, tuple[list[Array], Array]]:
+    result, inputs = _convolve(x, prepared(kernel), border)
+    return result, (inputs, kernel)
+
+
+def _convolve(x: Array, kernel_rows: list[Array], border: int) -> tuple[Array, list[Array]]:
     height = x.shape[1] + 2 * border - 2
     rows = -(-height // 4) * 4
     x = jnp.pad(x, ((0, 0), (border, border + rows - height), (border, border), (0, 0)))
     inputs = settle(_combine(_INPUT, [x[:, i : i + rows - 3 : 4] for i in range(6)]))
-    products = [_along_rows(part, taps) for part, taps in zip(inputs, _combine(_KERNEL, list(kernel)))]
+    products = [_along_rows(part, taps) for part, taps in zip(inputs, kernel_rows)]
     fours = sum(product[:, :, None] * share[:, None, None] for product, share in zip(settle(products), _OUTPUT.T))
-    return jnp.reshape(fours, (len(x), rows, -1, kernel.shape[-1]))[:, :height], (inputs, kernel)
+    return jnp.reshape(fours, (len(x), rows, -1, products[0].shape[-1]))[:, :height], inputs
 
 
 def _backward(border: int, kept: tuple[list[Array], Array], slope: Array) -> tuple[Array, Array]:
@@ -69,5 +85,5 @@ def _along_rows(x: Array, taps: Array) -> Array:
     return jax.lax.conv_general_dilated(x, taps[None], (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
-def _combine(matrix: np.ndarray, parts: Sequence[Array]) -> list[Array]:
-    return [jnp.asarray(sum(float(share) * part for share, part in zip(row, parts) if share)) for row in matrix]
+def _combine(matrix: np.ndarray, parts: Sequence[Values]) -> list[Values]:
+    return [sum(float(share) * part for share, part in zip(row, parts) if share) for row in matrix]

@@ -5,11 +5,14 @@ import time
 import weakref
 
 import fixtures as fx
+import jax
 import numpy as np
 import pytest
 
 from rawsr_jax import upscale
 from rawsr_jax.frame import Box
+from rawsr_jax.models import Shot, load_weights
+from rawsr_jax.runtime.kernels import inference_variables, run_model
 from rawsr_jax.runtime.tiler import Tiles
 
 
@@ -40,3 +43,12 @@ def test_no_more_than_two_rows_of_tiles_are_held(anchor):
         most = max(most, len(alive))
     assert most == 2 and max(map(len, bands)) <= 256
     np.testing.assert_array_equal(np.concatenate(bands)[:, 0, 0], (np.arange(3000) - anchor) // 600)
+
+
+def test_kernels_that_were_prepared_on_the_host_give_the_models_own_result(in_float32):
+    weights = load_weights("fast")
+    shot = Shot(fx.mosaicked(fx.captured(fx.scene(96, 96)))[None].astype("f4"), fx.GAINS[None], np.full((1, 2), 1e-5))
+    variables = inference_variables(weights, shot.gains[0], shot.noise[0])
+    ours = jax.jit(lambda variables: run_model(weights.model, variables, shot))(variables)
+    assert len(variables["winograd"]["GatedBlock_0"]["Conv_0"]["rows"]) == 6
+    np.testing.assert_allclose(ours, jax.jit(weights.model.apply)(weights.variables, shot), atol=1e-4)

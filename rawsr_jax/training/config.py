@@ -31,7 +31,7 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
 
     config.loss = "rms"  # or "l1"
     config.border = 0  # output pixels that the loss leaves out
-    config.grid_penalty = 1.0  # on the part of the error that repeats with the mosaic, or is a tint
+    config.grid_penalty = 1.0  # on the part of the error that repeats with the mosaic, or is a weave or a tint
     config.optimizer = "muon"  # or "adam"
     config.learning_rate = 2e-3
     config.schedule = "linear"  # warm-up, then down to zero; or "paper"

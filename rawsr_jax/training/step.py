@@ -23,6 +23,7 @@ from rawsr_jax.training.sources import Scene
 
 AXIS = "devices"
 _PROBE_WEIGHT = 0.01
+_WEAVE_WEIGHT = 1.5  # the one value tried. It takes a third off the weave, and leaves validation PSNR as it was
 _PLAIN = 0.02  # RMS error in sRGB at which a grid counts about once: between a sky's and foliage's
 
 
@@ -76,9 +77,8 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
         flat = errors.reshape(len(errors), -1)
         losses = jnp.abs(flat).mean(1) if config.loss == "l1" else jnp.sqrt((flat**2).mean(1) + 1e-5)
         if config.grid_penalty:
-            losses += config.grid_penalty * (
-                sum(grid_error(errors, n) for n in {2, max(model.sampling.period[0] // 2, 2)}) + tint
-            )
+            grids = sum(grid_error(errors, n) for n in {2, max(model.sampling.period[0] // 2, 2)})
+            losses += config.grid_penalty * (grids + weave_error(errors) + tint)
         return jnp.sum((losses + _PROBE_WEIGHT * probe_loss) * (batch.index < config.batch_size)) / config.batch_size
 
     def step(state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
@@ -127,6 +127,18 @@ def grid_error(errors: Array, period: int) -> Array:
     cells = errors[:, :, : side * period, : side * period].reshape(batch, 3, side, period, side, -1)
     plainness = _PLAIN / (jnp.sqrt((jax.lax.stop_gradient(errors) ** 2).mean((1, 2, 3, 4))) + _PLAIN / 10)
     return plainness * jnp.sqrt(cells.mean(2).mean(3).reshape(batch, 3, -1).var(2).mean(1) + 1e-9)
+
+
+def weave_error(errors: Array) -> Array:
+    """(B,) size of the finest part of each error, taken block by block.
+
+    Where heavy noise was removed, a weave is left that is small beside the crop's other errors, and that sharpening
+    brings out. A mean of the blocks' own sizes gives such plain places as much say as edges.
+    """
+    image = ops.depth_to_space(errors.reshape(-1, *errors.shape[2:]), 4, 4)
+    fine = ops.space_to_depth(image[:, 4:-4, 4:-4] - ops.binomial(image[:, 3:-3, 3:-3], axes=(1, 2)), 4, 4)
+    energy = (fine**2).mean(-1).reshape(len(errors), 3, -1).mean(1)
+    return _WEAVE_WEIGHT * jnp.sqrt(energy + 1e-7).mean(1)
 
 
 def _tint(output: Array, target: Array, border: int) -> Array:

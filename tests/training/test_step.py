@@ -7,7 +7,7 @@ from rawsr_jax.models import build_model
 from rawsr_jax.training.config import default_config
 from rawsr_jax.training.examples import make_example, scene_size
 from rawsr_jax.training.sources import Scene
-from rawsr_jax.training.step import grid_error
+from rawsr_jax.training.step import grid_error, weave_error
 
 
 def test_an_example_has_its_greens_made_equal_as_a_photograph_has(monkeypatch):
@@ -33,3 +33,12 @@ def test_a_grid_costs_more_in_a_plain_crop_than_in_a_busy_one():
     plain, busy, none = grid_error(np.stack([grid + 0.002 * texture, grid + 0.06 * texture, 0.002 * texture]), 2)
     assert plain == pytest.approx(4.7e-3, rel=0.02) and busy == pytest.approx(3.2e-4, rel=0.02)
     assert none < plain / 20
+
+
+def test_a_weave_costs_as_much_beside_an_edge_as_alone_and_a_smooth_error_nothing():
+    y, x = np.indices((64, 64))
+    weave, ramp, edge = 1e-2 * (-1.0) ** (y + x), 1e-3 * x, 0.3 * (-1.0) ** x * (y < 16)
+    images = np.stack([weave, ramp, edge, edge + weave * (y >= 24)])[..., None].repeat(3, -1)
+    alone, smooth, rough, both = weave_error(np.stack(ops.rgb_to_planes(images), 1)).tolist()
+    assert alone == pytest.approx(1.5e-2, rel=0.01) and smooth < alone / 25
+    assert both - rough == pytest.approx(alone * 9 / 14, rel=0.05)  # it covers 9 of the 14 inner rows of blocks

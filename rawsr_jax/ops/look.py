@@ -72,7 +72,7 @@ def look_field(grid: Values, rows: Values, columns: Values) -> Values:
 def apply_look(neutral: Sequence[Values], look: Look, field: Values) -> list[Values]:
     """Give three neutral planes a look. Each of `field`'s planes, from `look_field`, must broadcast with them."""
     xp = namespace(neutral[0])
-    knots, bends = list(look.knots), list(look.bends)
+    neutral, knots, bends = settle(list(neutral)), list(look.knots), list(look.bends)
     toned = settle([tone_curve(plane, knots, bends) for plane in neutral])
     colored = mix_planes(color_terms(toned), look.colors)
     planes = settle([plane + change for plane, change in zip(colored, mix_planes(local_terms(toned), field))])

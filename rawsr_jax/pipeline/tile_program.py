@@ -7,6 +7,7 @@ from jax import Array
 from rawsr_jax import ops
 from rawsr_jax.frame import between_nodes
 from rawsr_jax.models import Shot, Softening
+from rawsr_jax.models.feature_maps import centre_crop
 from rawsr_jax.pipeline.controls import blended
 from rawsr_jax.pipeline.mend import evenly_balanced, mended
 from rawsr_jax.pipeline.plan import Plan, Settings, across, middle, read_places
@@ -32,12 +33,12 @@ def render_tile(
         values[None, ..., 0] if plan.sampling.cell else values[None], gains[None] * settings.lift, settings.noise[None]
     )
     told = _told(plan, settings._replace(gains=gains), shot, bounds, reference)
-    restored = run_model(plan.model, settings.variables, told, method="interior")[0]
+    restored = run_model(plan.model, settings.variables, told, method="interior")
     planes, linear = _planes(plan, restored), plan.model.linear_output
     finite = jnp.isfinite(sum(plane.sum() for plane in planes))
     planes = planes if linear else converted(plan, settings, planes)
     if plan.plain:
-        plain = run_model(plan.plain, settings.plain_variables, shot, method="interior")[0]
+        plain = run_model(plan.plain, settings.plain_variables, shot, method="interior")
     if plan.blend:
         others = _planes(plan, plain)
         sigmas = [ops.root_noise(plane, gain, settings.noise) for plane, gain in zip(others, shot.gains[0])]
@@ -49,9 +50,9 @@ def render_tile(
             planes = [blended(*parts, settings.strength) for parts in zip(planes, others, sigmas)]
     if plan.grain:
         size = plan.tile + 2 * ops.GRAIN_HALO
-        near, estimate = middle(values, size), middle(restored if linear else plain, 2 * size)
+        near, estimate = middle(values, size), middle((restored if linear else plain)[0], 2 * size)
         grain = ops.grain(near, estimate, plan.sampling.cell, shot.gains[0], settings.noise, settings.spread)
-        (grain,) = _planes(plan, settings.grain * grain[..., None])
+        (grain,) = _planes(plan, settings.grain * grain[None, ..., None])
         # To first order, which leaves the mean light as it is.
         planes = [
             p + grain * (1 / ops.root_slope(ops.linear_to_root(p)) if linear else _ROOT_TO_ENCODED) for p in planes
@@ -59,8 +60,9 @@ def render_tile(
     return encoded(plan, rendered(plan, settings, planes, window, bounds) if linear else planes), finite
 
 
-def _planes(plan: Plan, image: Array) -> list[Array]:
-    return settle(ops.rgb_to_planes(middle(image, 2 * plan.tile)))
+def _planes(plan: Plan, batch: Array) -> list[Array]:
+    """The tile in a batch of one. That axis is dropped last, so XLA sees that this undoes the model's shuffle."""
+    return settle([plane[0] for plane in ops.rgb_to_planes(centre_crop(batch, 2 * plan.tile, 2 * plan.tile))])
 
 
 def _told(plan: Plan, settings: Settings, shot: Shot, bounds: Array, reference: Array | None) -> Shot:

@@ -64,3 +64,8 @@ CONDITIONS: dict[str, tuple[Condition, ...]] = {
     ),
 }
 CONDITIONS["real_and_blind"] = (*CONDITIONS["real"], replace(_BLIND, weight=0.66))  # half are the paper's
+# A third are reduced. What lies beyond the pixels of one that is sharp takes many examples to learn.
+CONDITIONS["real_linear_and_sharp"] = (
+    *CONDITIONS["real_linear"],
+    FullColor((0, 0.9), (1, 1), (0, 6e-3), (0, 3e-4), weight=0.17, history="reduced"),
+)

@@ -5,7 +5,7 @@ import pytest
 import skimage.data
 from scipy import ndimage
 
-from rawsr_jax import ops, upscale, upscale_files
+from rawsr_jax import ops, restore, upscale, upscale_files
 from rawsr_jax.app.photograph import Photograph
 
 ENGINES = [("fast", fx.CELLS["RGGB"]), ("bayes", fx.CELLS["RGGB"]), ("bayes", fx.X_TRANS)]
@@ -38,6 +38,13 @@ def test_removing_noise_neither_darkens_nor_tints_shadows(tmp_path, model, cell,
     path = fx.write_dng(tmp_path / "a.dng", noisy(np.broadcast_to(color, (384, 384, 3)), shot, read), cell, black=1024)
     (outcome,) = upscale_files(path, format="dng", model=model)
     np.testing.assert_allclose(fx.read_linear(outcome.destination)[0].mean((0, 1)), color, rtol=0.04)
+
+
+@pytest.mark.parametrize("cell, share", [(fx.CELLS["RGGB"], 0.055), (None, 0.09)])
+def test_removed_noise_leaves_little_weave(cell, share):
+    values = noisy(np.full((384, 384, 3), 0.2) / fx.GAINS, 2e-3, 0)
+    result = restore(fx.mosaicked(values, cell) if cell else values, cell, fx.GAINS)[32:-32, 32:-32]
+    assert np.std(result[1:-1, 1:-1] - ops.binomial(result)) < share * np.sqrt(2e-3 * 0.2)
 
 
 @pytest.mark.parametrize(

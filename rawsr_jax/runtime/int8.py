@@ -10,8 +10,9 @@ from rawsr_jax.runtime.hints import settle
 
 _TOP = 127
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this has the nearest whole number in its low bits
-# So much noise, in a shadow of so much balanced light, fills a clean frame's ranges. Measured on flat fields.
-_FILLING_NOISE, _SHADOW = 0.025, 0.05
+# So much noise, in a shadow of so much balanced light, fills a clean frame's ranges. At 0.025 the
+# full-colour network still clips on a flat field; wider ranges cost little, since the noise hides the rounding.
+_FILLING_NOISE, _SHADOW = 0.017, 0.05
 
 
 def headroom(gains: Values, noise: Values) -> Values:

@@ -136,7 +136,7 @@ def weave_error(errors: Array) -> Array:
     brings out. A mean of the blocks' own sizes gives such plain places as much say as edges.
     """
     image = ops.depth_to_space(errors.reshape(-1, *errors.shape[2:]), 4, 4)
-    fine = ops.space_to_depth(image[:, 4:-4, 4:-4] - ops.binomial(image[:, 3:-3, 3:-3], axes=(1, 2)), 4, 4)
+    fine = ops.space_to_depth(image - ops.binomial(image, axes=(1, 2), same=True), 4, 4)
     energy = (fine**2).mean(-1).reshape(len(errors), 3, -1).mean(1)
     return _WEAVE_WEIGHT * jnp.sqrt(energy + 1e-7).mean(1)
 

@@ -41,4 +41,4 @@ def test_a_weave_costs_as_much_beside_an_edge_as_alone_and_a_smooth_error_nothin
     images = np.stack([weave, ramp, edge, edge + weave * (y >= 24)])[..., None].repeat(3, -1)
     alone, smooth, rough, both = weave_error(np.stack(ops.rgb_to_planes(images), 1)).tolist()
     assert alone == pytest.approx(1.5e-2, rel=0.01) and smooth < alone / 25
-    assert both - rough == pytest.approx(alone * 9 / 14, rel=0.05)  # it covers 9 of the 14 inner rows of blocks
+    assert both - rough == pytest.approx(alone * 10 / 16, rel=0.05)  # it covers 10 of the 16 rows of blocks

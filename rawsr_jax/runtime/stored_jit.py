@@ -13,7 +13,11 @@ import jax
 from rawsr_jax.runtime import cache
 
 # The first lets a NaN through `max` as a number, so a program must check for NaN before it clips.
-_OPTIONS: dict[str, Any] = {"xla_cpu_enable_fast_min_max": True, "xla_cpu_prefer_vector_width": 512}
+_OPTIONS: dict[str, Any] = {
+    "xla_cpu_enable_fast_min_max": True,
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # a quarter less scratch memory for a tile
+}
 
 
 class StoredJit:

@@ -1,7 +1,7 @@
 """A 3x3 convolution in half the multiplications: Winograd's F(4, 3) down the rows (Lavin and Gray, 2016).
 
-Six 1x3 convolutions give four rows, where twelve would be needed. Doing the same across the columns saves more
-products, and loses as much in moving data.
+Six 1x3 convolutions give four rows, where twelve would be needed. Doing the same to each of those, across the columns,
+halves the products again. That moves twice the data, so it pays only in a wide layer.
 """
 
 import functools
@@ -33,6 +33,7 @@ _OUTPUT = np.array([[1, 1,  1, 1,  1, 0],
                     [0, 1,  1, 4,  4, 0],
                     [0, 1, -1, 8, -8, 1]], np.float32)
 # fmt: on
+_BOTH_WAYS_FROM = 64  # output channels. At 32 it gains a few percent, and at 64 nearly a third
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -41,9 +42,10 @@ def convolve_3x3(x: Array, kernel: Array, border: int) -> Array:
     return _forward(x, kernel, border)[0]
 
 
-def prepared(kernel: Values) -> list[Values]:
-    """The six (3, C, D) rows of taps for `convolve_prepared`. Made on the host, they need no compiling."""
-    return _combine(_KERNEL, list(kernel))
+def prepared(kernel: np.ndarray) -> list[np.ndarray]:
+    """The six (3 or 6, C, D) rows of taps for `convolve_prepared`. Made on the host, they need no compiling."""
+    rows = _combine(_KERNEL, list(kernel))
+    return [np.stack(_combine(_KERNEL, list(row))) for row in rows] if kernel.shape[-1] >= _BOTH_WAYS_FROM else rows
 
 
 def convolve_prepared(x: Array, rows: list[Array], border: int) -> Array:
@@ -52,18 +54,16 @@ def convolve_prepared(x: Array, rows: list[Array], border: int) -> Array:
 
 
 def _forward(x: Array, kernel: Array, border: int) -> tuple[Array, tuple[list[Array], Array]]:
-    result, inputs = _convolve(x, prepared(kernel), border)
+    result, inputs = _convolve(x, _combine(_KERNEL, list(kernel)), border)
     return result, (inputs, kernel)
 
 
 def _convolve(x: Array, kernel_rows: list[Array], border: int) -> tuple[Array, list[Array]]:
-    height = x.shape[1] + 2 * border - 2
-    rows = -(-height // 4) * 4
-    x = jnp.pad(x, ((0, 0), (border, border + rows - height), (border, border), (0, 0)))
-    inputs = settle(_combine(_INPUT, [x[:, i : i + rows - 3 : 4] for i in range(6)]))
-    products = [_along_rows(part, taps) for part, taps in zip(inputs, kernel_rows)]
-    fours = sum(product[:, :, None] * share[:, None, None] for product, share in zip(settle(products), _OUTPUT.T))
-    return jnp.reshape(fours, (len(x), rows, -1, products[0].shape[-1]))[:, :height], inputs
+    (height, width), both_ways = (side + 2 * border - 2 for side in x.shape[1:3]), len(kernel_rows[0]) == 6
+    x = jnp.pad(x, ((0, 0), (border, border + -height % 4), (border, border + -width % 4 * both_ways), (0, 0)))
+    inputs = settle(_combine(_INPUT, _sixes(x, 1)))
+    products = settle(list(map(_across_columns if both_ways else _along_rows, inputs, kernel_rows)))
+    return _fours(products, 1)[:, :height, :width], inputs
 
 
 def _backward(border: int, kept: tuple[list[Array], Array], slope: Array) -> tuple[Array, Array]:
@@ -83,6 +83,30 @@ convolve_3x3.defvjp(_forward, _backward)
 
 def _along_rows(x: Array, taps: Array) -> Array:
     return jax.lax.conv_general_dilated(x, taps[None], (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def _across_columns(x: Array, matrices: Array) -> Array:
+    """`_along_rows` as six matrix products. One row of taps goes at a time, so that its data stay in the cache."""
+    (inputs,) = settle([_mixed(_INPUT, _sixes(x, 2), 0)])
+    (products,) = settle([inputs.reshape(6, -1, x.shape[-1]) @ matrices])
+    return _fours(list(products.reshape(*inputs.shape[:-1], -1)), 2)
+
+
+def _sixes(x: Array, axis: int) -> list[Array]:
+    """The six values from which each four results come, along an axis."""
+    return [jax.lax.slice_in_dim(x, n, x.shape[axis] - 5 + n, 4, axis) for n in range(6)]
+
+
+def _fours(products: Sequence[Array], axis: int) -> Array:
+    """The results of six products, interleaved along an axis."""
+    shape = products[0].shape
+    return _mixed(_OUTPUT, products, axis + 1).reshape(*shape[:axis], -1, *shape[axis + 1 :])
+
+
+def _mixed(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:
+    """`_combine` along a new axis. XLA makes one vectorised loop of this, and not of a stack."""
+    columns = matrix.T.reshape(*matrix.T.shape, *[1] * (parts[0].ndim - axis)).astype(np.float32)
+    return functools.reduce(jnp.add, (jnp.expand_dims(part, axis) * shares for part, shares in zip(parts, columns)))
 
 
 def _combine(matrix: np.ndarray, parts: Sequence[Values]) -> list[Values]:

@@ -1,4 +1,6 @@
-"""The one compiled program that turns a window of the sensor into finished pixels."""
+"""The compiled programs that turn a window of the sensor into finished pixels."""
+
+from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,14 +21,27 @@ from rawsr_jax.runtime.stored_jit import StoredJit
 _ROOT_TO_ENCODED = 1.1  # the slope of the sRGB curve over that of the root, at middle grey
 
 
-@StoredJit
 def render_tile(
     plan: Plan, settings: Settings, window: Array, bounds: Array, reference: Array | None
 ) -> tuple[Array, Array]:
     """A tile with its halo to `encoded` pixels, and whether all are finite.
 
-    `bounds` (2, 2) gives the tile's two ends along y and x, as fractions of the picture.
+    `bounds` (2, 2) gives the tile's two ends along y and x, as fractions of the picture. Restoring takes most of the
+    compiling, so it is a program of its own, which serves every format, look and colour space.
     """
+    early_plan, early = replace(plan, dtype="float32", ratio=2), settings
+    if plan.model.linear_output:
+        early_plan = replace(early_plan, camera_rgb=False, look_gamma=None, output_gamma=None)
+        early = settings._replace(matrix=None, look=None, output_matrix=None)
+    planes, window, finite = restore_tile(early_plan, early, window, bounds, reference)
+    return _finish_tile(plan, settings._replace(variables=None, plain_variables=None), planes, window, bounds), finite
+
+
+@StoredJit
+def restore_tile(
+    plan: Plan, settings: Settings, window: Array, bounds: Array, reference: Array | None
+) -> tuple[list[Array], Array, Array]:
+    """The tile's planes, the mended window around them, and whether they are finite."""
     window = mended(plan, settings, window, bounds)
     values, gains = evenly_balanced(plan, settings, window, bounds)
     shot = Shot(
@@ -57,7 +72,12 @@ def render_tile(
         planes = [
             p + grain * (1 / ops.root_slope(ops.linear_to_root(p)) if linear else _ROOT_TO_ENCODED) for p in planes
         ]
-    return encoded(plan, rendered(plan, settings, planes, window, bounds) if linear else planes), finite
+    return planes, window, finite
+
+
+@StoredJit
+def _finish_tile(plan: Plan, settings: Settings, planes: list[Array], window: Array, bounds: Array) -> Array:
+    return encoded(plan, rendered(plan, settings, planes, window, bounds) if plan.model.linear_output else planes)
 
 
 def _planes(plan: Plan, batch: Array) -> list[Array]:

@@ -16,7 +16,7 @@ from PIL import Image
 from rawsr_jax import upscale_files
 from rawsr_jax.io import writers
 from rawsr_jax.io.files import whole_or_absent
-from rawsr_jax.pipeline.tile_program import render_tile
+from rawsr_jax.pipeline.tile_program import restore_tile
 from rawsr_jax.runtime import cache
 
 RAWSR = Path(sys.executable).with_name("rawsr")
@@ -144,9 +144,9 @@ def test_the_cache_loses_its_oldest_files_when_it_is_full(tmp_path, monkeypatch)
 def test_one_compilation_serves_all_sizes_orders_and_orientations(tmp_path):
     for number, (order, cell) in enumerate(fx.CELLS.items()):
         fx.write_dng(tmp_path / f"{order}.dng", VALUES[number * 7 :, number:], cell, orientation=1 + 2 * number)
-    render_tile.programs.cache_clear()
+    restore_tile.programs.cache_clear()
     assert {outcome.status for outcome in run(tmp_path)} == {"done"}
-    assert render_tile.programs.cache_info().misses == 1
+    assert restore_tile.programs.cache_info().misses == 1
 
 
 def test_a_second_run_compiles_nothing_and_a_damaged_cache_is_rebuilt(rawsr, raw):

@@ -9,9 +9,10 @@ import jax
 import numpy as np
 import pytest
 
-from rawsr_jax import upscale
+from rawsr_jax import upscale, upscale_files
 from rawsr_jax.frame import Box
 from rawsr_jax.models import Shot, load_weights
+from rawsr_jax.pipeline.tile_program import restore_tile
 from rawsr_jax.runtime.kernels import inference_variables, run_model
 from rawsr_jax.runtime.tiler import Tiles
 
@@ -19,9 +20,9 @@ from rawsr_jax.runtime.tiler import Tiles
 def test_tiles_are_spread_over_devices_and_give_the_same_pixels(tmp_path):
     path = fx.write_dng(tmp_path / "a.dng", fx.sensed(fx.scene(400, 700)))
     code = (
-        "import sys, numpy, rawsr_jax; from rawsr_jax.pipeline.tile_program import render_tile; "
+        "import sys, numpy, rawsr_jax; from rawsr_jax.pipeline.tile_program import restore_tile; "
         "numpy.save(sys.argv[2], rawsr_jax.upscale(sys.argv[1], model='bayes')); "
-        "assert render_tile.programs.cache_info().currsize == 2"
+        "assert restore_tile.programs.cache_info().currsize == 2"
     )
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run([sys.executable, "-c", code, path, tmp_path / "two.npy"], env=environment, check=True)
@@ -52,3 +53,12 @@ def test_kernels_that_were_prepared_on_the_host_give_the_models_own_result(in_fl
     ours = jax.jit(lambda variables: run_model(weights.model, variables, shot))(variables)
     assert len(variables["winograd"]["GatedBlock_0"]["Conv_0"]["rows"]) == 6
     np.testing.assert_allclose(ours, jax.jit(weights.model.apply)(weights.variables, shot), atol=1e-4)
+
+
+def test_one_compilation_of_the_model_serves_every_format_look_and_colour_space(tmp_path):
+    path = fx.write_dng(tmp_path / "a.dng", fx.sensed(fx.scene()), preview=fx.styled(fx.scene()))
+    restore_tile.programs.cache_clear()
+    for options in ({}, {"format": "jpeg", "color_space": "adobe"}, {"format": "dng", "scale": 1}):
+        assert upscale_files(path, model="bayes", **options)[0].status == "done"
+    upscale(path, model="bayes", reference="none", linear=True)
+    assert restore_tile.programs.cache_info().misses == 1

@@ -142,8 +142,11 @@ def train(name: str, steps: str) -> None:
     batch = next(data.batches(data.open_sources(config, print)[0], config, 0))
     with stage("compile"):
         state = jax.device_get(jax.jit(lambda: step.initial_state(model, config))())
-        compiled = step.build_step(model, config).lower(state, batch, zeros, zeros).compile()  # type: ignore[attr-defined]
-    _found["step"] = best_of(int(steps), lambda: jax.block_until_ready(compiled(state, batch, zeros, zeros)))
+        built = step.build_step(model, config)
+        compiled = built.func.lower(*built.args, state, batch, zeros, zeros).compile()  # type: ignore[attr-defined]
+    _found["step"] = best_of(
+        int(steps), lambda: jax.block_until_ready(compiled(*built.args, state, batch, zeros, zeros))
+    )
     _found["GFLOP"] = compiled.cost_analysis()["flops"] * jax.local_device_count() / 1e9
 
 

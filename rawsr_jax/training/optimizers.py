@@ -25,10 +25,10 @@ def build_optimizer(config: ConfigDict) -> optax.GradientTransformation:
     )
 
 
-def learning_rate(config: ConfigDict, step: Array, progress: Array) -> Array:
-    """The rate at `step`, which is `progress` (0..1) of the way through the run."""
-    if config.schedule == "linear":
-        return config.learning_rate * jnp.minimum((step + 1) / _WARM_UP_STEPS, 1) * jnp.maximum(1 - progress, 0)
+def rate_share(schedule: str, step: Array, progress: Array) -> Array:
+    """The share of the peak learning rate at `step`, which is `progress` (0..1) of the way through the run."""
+    if schedule == "linear":
+        return jnp.minimum((step + 1) / _WARM_UP_STEPS, 1) * jnp.maximum(1 - progress, 0)
     # Times 0.96 every 2,000 steps, then a twentieth from step 40,000. A shorter run keeps the shape.
     paper_step = jnp.round(progress * _PAPER_STEPS)
-    return config.learning_rate * jnp.where(paper_step < 40_000, 0.96 ** (paper_step // 2_000), 0.05)
+    return jnp.where(paper_step < 40_000, 0.96 ** (paper_step // 2_000), 0.05)

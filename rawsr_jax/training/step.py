@@ -1,5 +1,6 @@
 """The training step: one pmap, with the degradation inside it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from rawsr_jax.runtime import int8, processor
 from rawsr_jax.runtime.hints import settle
 from rawsr_jax.runtime.kernels import recorded_peaks, run_model
 from rawsr_jax.training.examples import Example, make_example
-from rawsr_jax.training.optimizers import build_optimizer, learning_rate
+from rawsr_jax.training.optimizers import build_optimizer, rate_share
 from rawsr_jax.training.sources import Scene
 
 AXIS = "devices"
@@ -56,6 +57,14 @@ class Report(NamedTuple):
     stop: Array
 
 
+class _Numbers(NamedTuple):
+    """What a step is given of its config. As constants, each change of them would need another compilation."""
+
+    key_data: Any
+    steps: Any
+    peak_rate: Any
+
+
 def initial_state(model: Upscaler, config: ConfigDict, variables: Any = None) -> State:
     """The state at step 0, with random variables unless they are given."""
     variables = dict(variables or model.init(jax.random.key(config.seed), blank_shot(config.crop, model.sampling)))
@@ -63,12 +72,11 @@ def initial_state(model: Upscaler, config: ConfigDict, variables: Any = None) ->
     return State(jnp.zeros((), jnp.int32), params, params, variables, build_optimizer(config).init(params))
 
 
-def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State, Report]]:
+def build_step(model: Upscaler, config: ConfigDict) -> functools.partial[tuple[State, Report]]:
     """`step(state, batch, progress, stop)`. The last two give this host's clock and wish to stop, once a device."""
     optimizer = build_optimizer(config)
 
-    def loss_of(params: Any, state: State, batch: Batch) -> Array:
-        step_key = jax.random.fold_in(jax.random.key(config.seed), state.step)
+    def loss_of(params: Any, state: State, batch: Batch, step_key: Array) -> Array:
         keys = jax.vmap(lambda index: jax.random.split(jax.random.fold_in(step_key, index)))(batch.index)
         examples = jax.vmap(lambda key, scene: make_example(key, scene, model, config))(keys[:, 0], batch.scenes)
         trust = jax.vmap(lambda key: jax.random.uniform(key, (1,), minval=0.2))(keys[:, 1])
@@ -81,19 +89,23 @@ def build_step(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[State
             losses += config.grid_penalty * (grids + weave_error(errors) + tint)
         return jnp.sum((losses + _PROBE_WEIGHT * probe_loss) * (batch.index < config.batch_size)) / config.batch_size
 
-    def step(state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
-        loss, gradients = jax.lax.psum(jax.value_and_grad(loss_of)(state.params, state, batch), AXIS)
-        progress, stop = jax.lax.pmax(jnp.stack([jnp.maximum(progress, state.step / config.steps), stop]), AXIS)
+    def step(numbers: _Numbers, state: State, batch: Batch, progress: Array, stop: Array) -> tuple[State, Report]:
+        key = jax.random.fold_in(jax.random.wrap_key_data(numbers.key_data), state.step)
+        loss, gradients = jax.lax.psum(jax.value_and_grad(loss_of)(state.params, state, batch, key), AXIS)
+        progress, stop = jax.lax.pmax(jnp.stack([jnp.maximum(progress, state.step / numbers.steps), stop]), AXIS)
         if config.clip:  # not a part of the optimiser, whose stored state it would then reshape
             gradients = optax.clip_by_global_norm(config.clip).update(gradients, optax.EmptyState())[0]
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-        rate = learning_rate(config, state.step, progress)
+        rate = numbers.peak_rate * rate_share(config.schedule, state.step, progress)
         params = jax.tree.map(lambda p, update: p + rate * update, state.params, updates)
         decay = jnp.minimum(config.average, state.step / (state.step + 9))  # short at first, to forget the start
         average = optax.incremental_update(params, state.average, 1 - decay)
         return State(state.step + 1, params, average, state.constants, optimizer_state), Report(loss, progress, stop)
 
-    return jax.pmap(step, AXIS, in_axes=(None, 0, 0, 0), out_axes=None, donate_argnums=0)
+    key_data = np.asarray(jax.random.key_data(jax.random.key(config.seed)))
+    numbers = _Numbers(key_data, np.float32(config.steps), np.float32(config.learning_rate))
+    mapped = jax.pmap(step, AXIS, in_axes=(None, None, 0, 0, 0), out_axes=None, donate_argnums=1)
+    return functools.partial(mapped, numbers)
 
 
 def build_validation(model: Upscaler, config: ConfigDict) -> Callable[..., tuple[Array, dict[str, Array]]]:

@@ -14,8 +14,8 @@ from rawsr_jax.models import Weights, build_model, load_weights
 from rawsr_jax.models.base import blank_shot
 from rawsr_jax.models.paper.layers import TransposedConv
 from rawsr_jax.models.weights import FORMAT_VERSION, SHIPPED
-from rawsr_jax.runtime.winograd import convolve_3x3
-from rawsr_jax.training.optimizers import learning_rate
+from rawsr_jax.runtime.winograd import convolve_3x3, convolve_prepared, prepared
+from rawsr_jax.training.optimizers import rate_share
 
 KEY = jax.random.key(0)
 
@@ -58,7 +58,8 @@ def test_dual_config_is_the_papers_recipe():
     assert not (config.average or config.weight_decay or config.grid_penalty or config.vary_scenes or config.border)
     steps = np.array([0, 1999, 2000, 39_999, 40_000, 79_999])
     expected = [2e-4, 2e-4, 2e-4 * 0.96, 2e-4 * 0.96**19, 1e-5, 1e-5]
-    np.testing.assert_allclose(learning_rate(config, steps, steps / 80_000), expected, rtol=1e-5)
+    rates = config.learning_rate * rate_share(config.schedule, steps, steps / 80_000)
+    np.testing.assert_allclose(rates, expected, rtol=1e-5)
     assert dual_real.get_config().settings.dtype == "bfloat16"
     assert data_ablation.get_config("bicubic").pipeline.to_dict() == {
         "bicubic": True,
@@ -138,6 +139,17 @@ def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
     ours, theirs = jax.jit(lambda: (with_gradients(winograds), with_gradients(xlas)))()
     for a, b in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-3)
+
+
+@pytest.mark.parametrize("border, height, width", [(0, 3, 3), (0, 10, 8), (1, 7, 9), (1, 8, 12)])
+def test_a_wide_layer_is_transformed_both_ways_and_gives_the_direct_sum(border, height, width):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(2, height, width, 8)).astype("f4"), rng.normal(size=(3, 3, 8, 64)).astype("f4")
+    padded = np.pad(x.astype(float), ((0, 0), (border, border), (border, border), (0, 0)))
+    direct = np.einsum("bhwcij,ijcd->bhwd", np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)), kernel)
+    assert np.shape(prepared(kernel)) == (6, 6, 8, 64)
+    ours = jax.jit(convolve_prepared, static_argnums=2)(x, prepared(kernel), border)
+    np.testing.assert_allclose(ours, direct, atol=3e-4)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from rawsr_jax.training.config import paper_config
 from rawsr_jax.training.data import batches, open_sources, validation_scenes
 from rawsr_jax.training.examples import scene_size
 from rawsr_jax.training.loop import WEIGHTS_NAME, Run, train_and_evaluate
-from rawsr_jax.training.optimizers import learning_rate
+from rawsr_jax.training.optimizers import rate_share
 from rawsr_jax.training.sources import Scene, Source, photo_source
 from rawsr_jax.training.step import Batch, build_step, initial_state
 
@@ -83,7 +83,7 @@ def test_a_killed_and_resumed_run_of_fast_with_muon_equals_an_unbroken_one(tmp_p
 
 
 def test_a_finished_run_takes_more_steps_with_its_optimiser(tmp_path, monkeypatch):
-    monkeypatch.setattr("rawsr_jax.training.step.learning_rate", lambda *_: 1e-2)  # the same for either length
+    monkeypatch.setattr("rawsr_jax.training.step.rate_share", lambda *_: 5.0)  # the same for either length
     config = get_config()
     train_and_evaluate(config, tmp_path / "longer")
     config.steps = 8
@@ -181,13 +181,25 @@ def test_the_clock_ends_a_run_until_it_is_given_more_minutes(tmp_path, capsys):
 def test_the_loss_falls_and_the_step_is_compiled_once(tmp_path, capsys, monkeypatch):
     config, traced = get_config(), []
     config.update(steps=200, log_every=50, learning_rate=2e-2)
-    monkeypatch.setattr(
-        "rawsr_jax.training.step.learning_rate", lambda *given: traced.append(1) or learning_rate(*given)
-    )
+    monkeypatch.setattr("rawsr_jax.training.step.rate_share", lambda *given: traced.append(1) or rate_share(*given))
     train_and_evaluate(config, tmp_path)
     assert len(traced) == 1
     losses = [float(line.split()[3][:-1]) for line in capsys.readouterr().err.splitlines() if " loss " in line]
     assert losses[-1] < 0.7 * losses[0]
+
+
+def test_the_seed_the_length_and_the_rate_do_not_shape_the_steps_program():
+    config, zeros = get_config(), np.zeros(1, np.float32)
+    model, size = build_model(config.model, config.settings.to_dict()), scene_size(config.crop, config.conditions)
+    state = jax.eval_shape(lambda: initial_state(model, config))
+    batch = Batch(Scene(np.zeros((1, 6, size, size, 3), np.uint8)), np.arange(6)[None])
+
+    def program(**changes):
+        config.update(changes)
+        step = build_step(model, config)
+        return step.func.lower(*step.args, state, batch, zeros, zeros).as_text()
+
+    assert program() == program(seed=7, steps=99, learning_rate=0.3) != program(clip=0.1)
 
 
 def test_fine_tuning_starts_from_the_given_weights_and_keeps_them(tmp_path):

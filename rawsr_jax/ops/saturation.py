@@ -25,9 +25,9 @@ def keep_saturated(planes: list[Array], values: Array, cell: Cell | None, full: 
     `values` are the (H, W, 1) mosaic or (H, W, C) values with `SATURATION_HALO`, `cell` the pattern as it reads inside
     that, and `full` (C,) each plane's saturated value. A colour is full where all its sites around are, and may dip
     only a little where they nearly are. Beside a saturated site it was cut off, so it is at least the least of the
-    others.
+    others, if its nearest sites saw so much: a highlight must not spread into a strong colour.
     """
-    raised, beside = [], []
+    raised, seen = [], []
     for color, plane in enumerate(planes):
         own = site_colors(cell, values.shape, SATURATION_HALO) == color if cell else True
         reach = 0 if cell is None else 1 if np.shape(cell) == (2, 2) and np.sum(np.array(cell) == color) > 1 else 2
@@ -35,15 +35,16 @@ def keep_saturated(planes: list[Array], values: Array, cell: Cell | None, full: 
         least = _around(jnp.minimum, jnp.where(own, sites, 1), reach)
         most = _around(jnp.maximum, jnp.where(own, sites, 0), SATURATION_HALO)
         floor = jnp.where(most == 1, jnp.clip(1 - _DIP * (1 - least), 0, 1), -1)
-        floor = double_plane(*rgb_to_planes(floor[..., None], 2))
+        nearest = jnp.where(most == 1, _around(jnp.maximum, jnp.where(own, sites, 0), min(reach, 1)), -1)
+        floor, nearest = (double_plane(*rgb_to_planes(part[..., None], 2)) for part in (floor, nearest))
         raised.append(jnp.where(floor < 0, plane, jnp.maximum(plane, floor * full[color])))
-        beside.append(floor >= 0)
+        seen.append(nearest * full[color])
     others = (
         functools.reduce(jnp.minimum, raised[:color] + raised[color + 1 :] or raised) for color in range(len(raised))
     )
     return [
-        jnp.where(near, jnp.maximum(plane, jnp.minimum(other, top)), plane)
-        for plane, other, near, top in zip(raised, others, beside, full)
+        jnp.where(top < 0, plane, jnp.maximum(plane, jnp.minimum(other, top)))
+        for plane, other, top in zip(raised, others, seen)
     ]
 
 

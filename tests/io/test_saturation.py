@@ -71,3 +71,13 @@ def test_small_blown_areas_have_no_coloured_specks(tmp_path, model, cell):
     scene = np.where(inside < 12, 1.6, 0.05)[..., None] / fx.GAINS
     result = upscale(fx.write_dng(tmp_path / "a.dng", exposed(fx.halved(scene)), cell), model=model) / 257
     assert np.ptp(result[inside < 7], axis=-1).max() < 8
+
+
+@pytest.mark.parametrize("cell", [fx.CELLS["RGGB"], fx.X_TRANS, None])
+@pytest.mark.parametrize("edge", [48, 49])
+def test_a_highlight_does_not_spread_into_a_strong_colour(tmp_path, cell, edge):
+    yellow = np.array([0.7, 0.6, 0.05])
+    scene = np.where(X[:96, :96, None] < edge, 1, yellow / fx.GAINS)
+    result = linear(fx.write_dng(tmp_path / "a.dng", scene, cell))[0] * fx.GAINS
+    beside = result[16:-16, 2 * edge + 2 * (cell is not None) : 2 * edge + 4, 2]  # a mosaic's first site is unknown
+    assert beside.mean(0).max() < 0.3

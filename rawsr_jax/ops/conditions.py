@@ -69,3 +69,7 @@ CONDITIONS["real_linear_and_sharp"] = (
     *CONDITIONS["real_linear"],
     FullColor((0, 0.9), (1, 1), (0, 6e-3), (0, 3e-4), weight=0.17, history="reduced"),
 )
+CONDITIONS["real_reduced"] = (  # over half are
+    *CONDITIONS["real_linear"],
+    FullColor((0, 0.8), (1, 1), (0, 5e-3), (0, 2e-4), weight=0.7, history="reduced"),
+)

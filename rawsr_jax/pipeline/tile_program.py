@@ -22,7 +22,7 @@ _ROOT_TO_ENCODED = 1.1  # the slope of the sRGB curve over that of the root, at 
 
 
 def render_tile(
-    plan: Plan, settings: Settings, window: Array, bounds: Array, reference: Array | None
+    plan: Plan, settings: Settings, window: np.ndarray, bounds: np.ndarray, reference: np.ndarray | None
 ) -> tuple[Array, Array]:
     """A tile with its halo to `encoded` pixels, and whether all are finite.
 

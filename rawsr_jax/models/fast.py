@@ -30,6 +30,11 @@ class Context(NamedTuple):
         """For the next coarser level."""
         return self if self.share is None else self._replace(share=halve(self.share))
 
+    def blended(self, values: Array, x: Array) -> Array:
+        """(B, 1 or 2, C) values that follow from the codes, at each place of the feature map `x`."""
+        first, last = values[:, None, :1], values[:, None, -1:]
+        return first if self.share is None else first + like(self.share, x) * (last - first)
+
 
 class Fast(Upscaler):
     """Gated residual blocks at the packed size (`width`, `outer` each way) and at half of it (`inner_width`, `inner`).
@@ -37,6 +42,9 @@ class Fast(Upscaler):
     `coarse` blocks work at a quarter of the packed size, beside the inner ones, and `late` ones follow at each of the
     two finer sizes. Both start at zero, so they can be added to a trained network. It reads the first `blur_terms` of
     `ops.blur_shape`. `sensor` names one of `ops.SENSORS`, and picks the stem; "linear" also takes monochrome.
+
+    A full-colour block has twelve values, which crowd the trunk. `bypass` carries its detail straight to the
+    head, and `back_projection` draws the result towards the measured pixels. Both can be added to a trained network.
 
     The network has no biases, and sees only detail and noise: a flat, clean field gives exactly zero, so no grid.
     Colour, blur and noise steer it by scaling channels.
@@ -50,15 +58,19 @@ class Fast(Upscaler):
     late: int = 0
     blur_terms: int = 3
     sensor: str = "bayer"
+    bypass: bool = False
+    back_projection: bool = False
 
     linear_output: ClassVar[bool] = True
     estimates_blur: ClassVar[bool] = True
-    growable: ClassVar[tuple[str, ...]] = ("coarse", "late", "blur_terms")
+    growable: ClassVar[tuple[str, ...]] = ("coarse", "late", "blur_terms", "bypass", "back_projection")
     widenable: ClassVar[tuple[str, ...]] = ("width", "inner_width")
 
     def __post_init__(self) -> None:
         if self.sensor not in SENSORS:
             raise ValueError(f"sensor must be one of {', '.join(SENSORS)}")
+        if self.back_projection and self.sensor != "linear":
+            raise ValueError("back_projection needs every colour at each pixel, so sensor must be linear")
         super().__post_init__()
 
     @property
@@ -145,14 +157,24 @@ class Fast(Upscaler):
             x = block()(x, context)
         for n in range(self.late):
             x = block(gain=0, name=f"late_outer_{n}")(x, context)
-        x = jnp.concatenate([x, Gate(3 * self.width, 1, name="head")(x, context)], -1)
-        missed = ColorPlanes(name="out")(x)
+        direct = []
+        if self.bypass:
+            near = centre_crop(inputs, *(n + 2 * valid for n in x.shape[1:3]))
+            direct = [_conv(self.width, 3, padding, name="bypass")(near * _SCALE)]
+        gated = Gate(3 * self.width, 1, name="head")(jnp.concatenate([x, *direct], -1), context)
+        missed = ColorPlanes(name="out")(jnp.concatenate([x, gated, *direct], -1))
 
         reach = len(self.base) // 2
         root = features.root if valid else jnp.pad(features.root, ((0, 0), (reach,) * 2, (reach,) * 2, (0, 0)), "edge")
         root = centre_crop(root, x.shape[1] + 2 * reach, x.shape[2] + 2 * reach)
         estimates = [ops.convolve_packed(root, weights) for weights in jnp.split(self.base, 3, -1)]
-        return ops.planes_to_rgb([ops.root_to_linear(a + b / _SCALE) for a, b in zip(estimates, missed)])
+        roots = [a + b / _SCALE for a, b in zip(estimates, missed)]
+        if self.back_projection:
+            # The step is right only where blur and noise are slight, so its size is learned, from a twentieth.
+            step = context.blended(nn.sigmoid(4 * _zero_dense(1, name="step")(codes) - 3), x)
+            measured, whites = jnp.split(like(features.root, x), 3, -1), shot.gains.T[..., None, None, None]
+            roots = [ops.back_project(*color, step) for color in zip(roots, measured, whites)]
+        return ops.planes_to_rgb([ops.root_to_linear(plane) for plane in roots])
 
 
 class ColorPlanes(nn.Module):
@@ -184,9 +206,7 @@ class Gate(nn.Module):
     @nn.compact
     def __call__(self, x: Array, context: Context) -> Array:
         x = _conv(self.features, self.size, self.padding, gain=2)(x)
-        scales = 1 + _zero_dense(self.features)(context.codes)[:, None]
-        first, last = scales[:, :, :1], scales[:, :, -1:]
-        x *= first if context.share is None else first + like(context.share, x) * (last - first)
+        x *= context.blended(1 + _zero_dense(self.features)(context.codes), x)
         value, gate = jnp.split(x, 2, -1)
         return value * (1 + gate * jax.lax.rsqrt(1 + gate * gate))
 

@@ -20,7 +20,7 @@ from rawsr_jax.models.bayes import GOOD_LENS, Bayes
 from rawsr_jax.models.registry import build_model, model_name, model_settings
 from rawsr_jax.sampling import RGGB, Cell
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 SHIPPED = Path(__file__).parent.parent / "weights"
 _KEY, _RANGES = "rawsr", "ranges/"
 

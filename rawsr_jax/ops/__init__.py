@@ -1,6 +1,7 @@
 """Pure functions on arrays, written for one image with channels last. They jit and vmap."""
 
 from rawsr_jax.ops.ahd import AHD_HALO, demosaic_ahd
+from rawsr_jax.ops.back_projection import back_project
 from rawsr_jax.ops.bayes import (
     Posterior,
     Prior,

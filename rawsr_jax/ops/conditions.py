@@ -73,3 +73,7 @@ CONDITIONS["real_reduced"] = (  # over half are
     *CONDITIONS["real_linear"],
     FullColor((0, 0.8), (1, 1), (0, 5e-3), (0, 2e-4), weight=0.7, history="reduced"),
 )
+CONDITIONS["real_binned"] = (  # as many, and most of those are clean and blurred by the pixel alone
+    *CONDITIONS["real_linear"],
+    FullColor((0, 0.6), (1, 1), (0, 2e-3), (0, 1e-4), weight=0.7, history="reduced"),
+)

@@ -50,7 +50,9 @@ def default_config(model: str = "fast", **settings: object) -> ConfigDict:
 
 def fast_config(sensor: str = "bayer") -> ConfigDict:
     """The shipped model's recipe, with a batch for a CPU. The other sensors start from the Bayer weights."""
-    config = default_config("fast", width=32, inner_width=64, inner=3, coarse=2, late=1, blur_terms=7, sensor=sensor)
+    sizes = {"width": 32, "inner_width": 64, "inner": 3, "coarse": 2, "late": 1, "blur_terms": 7}
+    full_color = {"bypass": True, "back_projection": True} if sensor == "linear" else {}
+    config = default_config("fast", **sizes, **full_color, sensor=sensor)
     config.update(border=4, generated=0.2, batch_size=16, learning_rate=1.8e-3, grid_penalty=1.5, average=0.999)
     if sensor != "bayer":
         config.update(start_from="fast", conditions=f"real_{sensor}", crop=72, batch_size=8, learning_rate=1.2e-3)

@@ -30,6 +30,14 @@ def test_weights_of_format_2_give_the_output_that_they_gave():
     np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / "output.npy"), atol=2e-5)
 
 
+def test_full_colour_weights_of_format_5_give_the_output_that_they_gave():
+    folder, mosaic = STORED.with_name("weights_5"), np.load(STORED / "mosaic.npy")
+    pixels = mosaic[..., None] * np.float32([0.5, 1, 0.7])
+    weights = load_weights(folder / "fast.safetensors")
+    output = jax.jit(weights.model.apply)(weights.variables, SHOT._replace(mosaic=pixels))
+    np.testing.assert_allclose(output[0, ::5, ::5], np.load(folder / "output.npy"), atol=2e-5)
+
+
 @pytest.mark.parametrize("version, name", [(3, "global_color"), (3, "deepisp"), (3, "vdsr"), (4, "dual"), (4, "sid")])
 def test_the_papers_networks_in_earlier_formats_give_the_output_that_they_gave(version, name):
     folder, mosaic = STORED.with_name(f"weights_{version}"), np.load(STORED / "mosaic.npy")
@@ -42,7 +50,7 @@ def test_the_papers_networks_in_earlier_formats_give_the_output_that_they_gave(v
     "start, settings",
     [
         (STORED / "fast.safetensors", {"coarse": 1, "late": 1, "blur_terms": 7}),
-        (STORED / "fast.safetensors", {"blur_terms": 7, "width": 96}),
+        (STORED / "fast.safetensors", {"blur_terms": 7, "width": 96, "bypass": True}),
         ("fast", {"late": 2, "width": 64, "inner_width": 128}),
     ],
 )

@@ -32,8 +32,9 @@ def test_x_trans_is_known_however_it_is_turned_and_shifted(tmp_path, orientation
     assert frame.sampling == SENSORS["xtrans"]
 
 
-def test_x_trans_tiles_equal_the_whole_image(tmp_path, in_float32):
-    photograph = Photograph(fx.write_dng(tmp_path / "a.dng", SOFT, np.roll(fx.X_TRANS, 1, 1).tolist()), "fast")
+@pytest.mark.parametrize("cell", [np.roll(fx.X_TRANS, 1, 1).tolist(), None], ids=["xtrans", "linear"])
+def test_tiles_equal_the_whole_image(tmp_path, in_float32, cell):
+    photograph = Photograph(fx.write_dng(tmp_path / "a.dng", SOFT, cell), "fast")
     finish = photograph.finish(SRGB, "uint16")
     small = Enlarger(photograph.raw.frame, photograph.measured, finish, tile=120).pixels()
     assert np.abs(small.astype(int) - photograph.enlarger(finish).pixels()).max() <= 2

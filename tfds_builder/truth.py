@@ -16,7 +16,8 @@ from rawsr_jax.io.raws import read_raw
 from rawsr_jax.look.fit import fit_look
 from rawsr_jax.look.pairs import pair_up, without_overlays
 from rawsr_jax.look.registration import align
-from rawsr_jax.measure.measurements import edge_abruptness, measure_lift, measure_noise
+from rawsr_jax.measure.measurements import edge_abruptness, measure_lift
+from rawsr_jax.measure.noise import measure_noise
 from rawsr_jax.measure.overview import render_overview, shaded
 from rawsr_jax.measure.patches import even_patches
 from rawsr_jax.sampling import BAYER

@@ -2,25 +2,20 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
-from rawsr_jax import ops
 from rawsr_jax.frame import Frame
 from rawsr_jax.measure.blur import BlurField, measure_blur, unknown_blur
 from rawsr_jax.measure.fringes import measure_fringes
-from rawsr_jax.measure.patches import SIDE, crisp_patches, even_patches
+from rawsr_jax.measure.noise import measure_noise
+from rawsr_jax.measure.patches import crisp_patches, even_patches
 from rawsr_jax.models import Weights
 from rawsr_jax.models.bayes import GOOD_LENS
 from rawsr_jax.models.weights import bayes_weights
-from rawsr_jax.runtime.stored_jit import StoredJit
-from rawsr_jax.sampling import XTRANS
 
 _MOST_LIFT = 8
 _FEWEST_LIGHTS = 200  # sites in the patches that make a light, and not a few hot pixels
 _BRIGHTEST = 1.5  # times white, for lights. The network restores what is brighter less well, and tints it
-_CREDIBLE = 2  # the factor within which a stated noise variance must agree with the measured one
 
 
 class Measurements(NamedTuple):
@@ -54,25 +49,6 @@ def measure_lift(overview: np.ndarray, gains: np.ndarray) -> float:
     return float(np.clip(0.6 / max(np.quantile(light, 0.99), 1e-6), 1, _MOST_LIFT))
 
 
-def measure_noise(frame: Frame, patches: np.ndarray) -> np.ndarray:
-    """The (2,) noise level: the file's own statement if the pixels bear it out, else an estimate."""
-    # The closer a block's sites lie, the less texture it holds. X-Trans's greens repeat twice as often as the rest.
-    (rows, columns), kept = frame.period, np.ones(frame.period, bool)
-    if frame.sampling.cell == XTRANS:
-        rows, columns, kept = 3, 3, np.array(XTRANS)[:3, :3] == 1
-    down, across = SIDE // (8 * rows), SIDE // (8 * columns)
-    patches = patches[:, : down * 8 * rows, : across * 8 * columns]
-    sites = patches.reshape(len(patches), down, 8, rows, across, 8, columns, -1)
-    blocks = sites.transpose(3, 6, 0, 1, 4, 7, 2, 5)[kept].reshape(-1, 8, 8)
-    found, plain = jax.device_get(_estimate_noise(None, blocks))
-    if not frame.noise:
-        return found
-    stated, levels = np.array(frame.noise, np.float32), np.quantile(blocks.mean((1, 2)).clip(0), [0.1, 0.9])
-    ratios = np.polyval(stated, levels) / np.polyval(found, levels)
-    # Texture can only raise the estimate, so a lower statement is contradicted by plain noise alone.
-    return found if ratios.max() > _CREDIBLE or (plain and ratios.min() < 1 / _CREDIBLE) else stated
-
-
 def measure_optics(frame: Frame, patches: np.ndarray) -> float:
     """The blur radius for the Bayesian solve, from how abruptly the strongest edges turn. It needs no training."""
     if frame.period != (2, 2):  # sites of one colour are too far apart to tell
@@ -89,8 +65,3 @@ def edge_abruptness(images: np.ndarray, step: int) -> float:
         bend += np.square(np.square(before - 2 * here + after)).sum()
         slope += np.square(np.square(before - after)).sum()
     return float(np.sqrt(bend / slope))
-
-
-@StoredJit
-def _estimate_noise(_: None, blocks: Array) -> tuple[Array, Array]:
-    return ops.estimate_noise(blocks), ops.noise_is_plain(blocks)

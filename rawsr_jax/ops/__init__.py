@@ -80,7 +80,7 @@ from rawsr_jax.ops.look import (
     tone_curve,
 )
 from rawsr_jax.ops.metrics import CONVENTION, normalized_mse, psnr, ssim
-from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_is_plain, noise_variance, root_noise
+from rawsr_jax.ops.noise import add_noise, estimate_noise, noise_is_floor, noise_is_plain, noise_variance, root_noise
 from rawsr_jax.ops.optics import BLUR_TERMS, Lens, blur_shape
 from rawsr_jax.ops.priors import color_prior, gaussian_prior, markov_prior, power_prior
 from rawsr_jax.ops.saturation import SATURATION_HALO, keep_saturated, to_white_level

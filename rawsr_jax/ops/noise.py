@@ -10,10 +10,8 @@ from rawsr_jax.ops.color import linear_to_root, root_slope
 
 _LEVELS = 16  # of brightness, at which noise is measured
 _FLATTEST = 48  # one block in so many at each level is taken as free of texture
-_MEDIAN_POWER, _SPARSE = (
-    0.455,
-    0.55,
-)  # a Gaussian's median power over its mean; a share of that beyond chance
+_MEDIAN_POWER, _SPARSE = 0.455, 0.55  # a Gaussian's median power over its mean; a share of that beyond chance
+_NEAR = 0.25  # share of the variance. Real raws with plain areas keep most levels within half of this
 _WHITE = 0.75  # least power at high over middle frequencies for noise. Texture has a half or less
 
 
@@ -55,6 +53,13 @@ def noise_is_plain(blocks: Array) -> Array:
     """Whether `estimate_noise` finds white noise at most levels. If not, it may take texture for noise."""
     _, _, usable, white = _flattest(blocks)
     return 2 * (white & usable).sum() >= usable.sum()
+
+
+def noise_is_floor(blocks: Array, noise: Array) -> Array:
+    """Whether most levels of brightness bear out a noise level. Texture does not follow brightness so closely."""
+    signal, variance, usable, _ = _flattest(blocks)
+    near = jnp.abs(variance / noise_variance(signal, noise) - 1) < _NEAR
+    return 2 * (near & usable).sum() > usable.sum()
 
 
 def _flattest(blocks: Array) -> tuple[Array, Array, Array, Array]:

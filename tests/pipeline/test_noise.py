@@ -7,6 +7,9 @@ from scipy import ndimage
 
 from rawsr_jax import ops, restore, upscale, upscale_files
 from rawsr_jax.app.photograph import Photograph
+from rawsr_jax.frame import Box, Frame
+from rawsr_jax.measure.noise import measure_noise
+from rawsr_jax.measure.patches import even_patches
 
 ENGINES = [("fast", fx.CELLS["RGGB"]), ("bayes", fx.CELLS["RGGB"]), ("bayes", fx.X_TRANS)]
 
@@ -93,3 +96,30 @@ def test_a_frame_full_of_fine_lines_is_not_taken_for_noise(tmp_path, cell):
     values = noisy((0.3 + 0.15 * np.sin((0.9 + y / 900) * (x + 0.8 * y)))[..., None] / fx.GAINS, 1e-4, 1e-7)
     shot, read = Photograph(fx.write_dng(tmp_path / "a.dng", values, cell), "bayes").measured.noise
     assert 0.3 * shot + read < 0.1 * 0.15**2 / 2  # a tenth of the lines' own variance
+
+
+def measured_variance(values, level):
+    frame = Frame(values.astype("f4"), None, np.zeros((1, 1, 1)), np.ones(3), fx.GAINS, np.eye(3), Box(0, 0, 256, 256))
+    return np.polyval(measure_noise(frame, even_patches(frame).values), level)
+
+
+@pytest.mark.parametrize("shot", [3e-5, 1e-3])
+@pytest.mark.parametrize("blown", [False, True])
+def test_texture_all_over_a_full_colour_raw_is_not_taken_for_noise(shot, blown):
+    grass = fx.linear(skimage.data.grass()[..., None] / 255)
+    values = fx.halved(grass * np.linspace(0.3, 1, 512)[:, None] * [0.3, 0.8, 0.2])
+    values += np.random.default_rng(0).normal(size=values.shape) * np.sqrt(shot * values)
+    values[:80] = 1 if blown else values[:80]
+    assert 0.7 < measured_variance(values, 0.08) / (shot * 0.08) < 1.4
+
+
+def test_noise_that_the_colours_share_counts_where_plain_areas_show_it():
+    light, rng = np.tile(np.linspace(0.02, 0.6, 256)[:, None], (256, 1, 1)), np.random.default_rng(0)
+    values = light + (rng.normal(size=light.shape) + 0.2 * rng.normal(size=(256, 256, 3))) * np.sqrt(3e-4 * light)
+    assert 0.7 < measured_variance(values, 0.2) / (3e-4 * 0.2) < 1.4
+
+
+def test_colours_that_agree_exactly_say_nothing_of_the_noise():
+    values = fx.halved(fx.linear(skimage.data.grass()[..., None] / 255))
+    values += np.random.default_rng(0).normal(size=values.shape) * np.sqrt(1e-3 * values)
+    assert measured_variance(values.repeat(3, -1), 0.2) > 1e-3 * 0.2

@@ -39,7 +39,7 @@ def estimate_noise(blocks: Array) -> Array:
     signal, variance, usable, white = _flattest(blocks)
     # Lossy compression erases the highest frequencies at some levels. Where most are white, the rest are left out.
     usable &= white | ~noise_is_plain(blocks)
-    shot, read = jnp.meshgrid(jnp.logspace(-8, -1, 113), jnp.logspace(-11, -2, 73), indexing="ij")
+    shot, read = jnp.meshgrid(jnp.logspace(-8, -1, 113), jnp.logspace(-13, -2, 89), indexing="ij")
     candidates = jnp.stack([shot.ravel(), read.ravel()], -1)
     excess = jnp.log((variance + 1e-12) / noise_variance(signal, candidates[:, None]))
     # Texture can only add variance, so a level above the line costs little. Where the levels leave the two terms open,

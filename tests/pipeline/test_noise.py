@@ -123,3 +123,8 @@ def test_colours_that_agree_exactly_say_nothing_of_the_noise():
     values = fx.halved(fx.linear(skimage.data.grass()[..., None] / 255))
     values += np.random.default_rng(0).normal(size=values.shape) * np.sqrt(1e-3 * values)
     assert measured_variance(values.repeat(3, -1), 0.2) > 1e-3 * 0.2
+
+
+def test_the_deep_shadows_of_a_noiseless_merge_keep_their_level():
+    values = fx.mosaicked(np.ones((192, 192, 3)) / fx.GAINS) * np.linspace(1, 2, 192) * 2.0**-14
+    np.testing.assert_allclose(restore(values, "RGGB", fx.GAINS).mean((0, 1)), 1.5 * 2.0**-14, rtol=0.045)

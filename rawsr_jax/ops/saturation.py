@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rawsr_jax.ops.cfa import double_plane, rgb_to_planes, site_colors
+from rawsr_jax.ops.cfa import site_colors
 from rawsr_jax.runtime.hints import settle
 from rawsr_jax.sampling import Cell
 
@@ -36,7 +36,7 @@ def keep_saturated(planes: list[Array], values: Array, cell: Cell | None, full: 
         most = _around(jnp.maximum, jnp.where(own, sites, 0), SATURATION_HALO)
         floor = jnp.where(most == 1, jnp.clip(1 - _DIP * (1 - least), 0, 1), -1)
         nearest = jnp.where(most == 1, _around(jnp.maximum, jnp.where(own, sites, 0), min(reach, 1)), -1)
-        floor, nearest = (double_plane(*rgb_to_planes(part[..., None], 2)) for part in (floor, nearest))
+        floor, nearest = map(_doubled, settle([floor, nearest]))
         raised.append(jnp.where(floor < 0, plane, jnp.maximum(plane, floor * full[color])))
         seen.append(nearest * full[color])
     others = (
@@ -51,6 +51,13 @@ def keep_saturated(planes: list[Array], values: Array, cell: Cell | None, full: 
 def to_white_level(sensor: Array, scale: Array) -> Array:
     """Sensor values times a `scale` of at most 1, but 1 where they are saturated, which is how an editor knows."""
     return sensor * scale + (1 - scale) * jnp.clip((sensor - _FULL_FROM) / (1 - _FULL_FROM), 0, 1)
+
+
+def _doubled(sites: Array) -> Array:
+    """(H, W) to one of `rgb_to_planes` at twice the size, each value repeated. As a choice it fuses with its use."""
+    blocks, (lower, right) = sites.reshape(len(sites) // 2, 2, -1, 2, 1), np.indices((4, 4)).reshape(2, -1) >= 2
+    above, below = (jnp.where(right, blocks[:, y, :, 1], blocks[:, y, :, 0]) for y in range(2))
+    return jnp.where(lower, below, above)
 
 
 def _around(pick: Callable[[Array, Array], Array], plane: Array, reach: int) -> Array:

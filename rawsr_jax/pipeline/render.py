@@ -14,9 +14,13 @@ from rawsr_jax.runtime.hints import settle
 def rendered(plan: Plan, settings: Settings, planes: list[Array], window: Array, bounds: Array) -> list[Array]:
     """Restored linear planes, in the output's encoding. `window` shows where the sensor was saturated."""
     gains, near = settings.gains * settings.lift, middle(window, plan.tile + 2 * ops.SATURATION_HALO)
-    even = [plane * (1 / tint) for plane, tint in zip(planes, at_blocks(plan, color_shading(settings), bounds))]
+    tints = at_blocks(plan, color_shading(settings), bounds)
+
+    def even(tinted: list[Array]) -> list[Array]:  # in each branch, since one that changes nothing makes a copy
+        return [plane * (1 / tint) for plane, tint in zip(tinted, tints)]
+
     planes = jax.lax.cond(
-        near.max() >= 1, lambda: ops.keep_saturated(even, near, plan.sampling.cell, gains), lambda: even
+        near.max() >= 1, lambda tinted: ops.keep_saturated(even(tinted), near, plan.sampling.cell, gains), even, planes
     )
     scales = at_blocks(plan, settings.shading, bounds)
     if plan.camera_rgb:

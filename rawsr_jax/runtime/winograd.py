@@ -1,7 +1,7 @@
 """A 3x3 convolution in half the multiplications: Winograd's F(4, 3) down the rows (Lavin and Gray, 2016).
 
 Six 1x3 convolutions give four rows, where twelve would be needed. Doing the same to each of those, across the columns,
-halves the products again. That moves twice the data, so it pays only in a wide layer.
+halves the products again. That moves twice the data, so it pays only in a layer with many inputs.
 """
 
 import functools
@@ -33,7 +33,7 @@ _OUTPUT = np.array([[1, 1,  1, 1,  1, 0],
                     [0, 1,  1, 4,  4, 0],
                     [0, 1, -1, 8, -8, 1]], np.float32)
 # fmt: on
-_BOTH_WAYS_FROM = 64  # output channels. At 32 it gains a few percent, and at 64 nearly a third
+_BOTH_WAYS_FROM = 32  # input channels
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -45,7 +45,7 @@ def convolve_3x3(x: Array, kernel: Array, border: int) -> Array:
 def prepared(kernel: np.ndarray) -> list[np.ndarray]:
     """The six (3 or 6, C, D) rows of taps for `convolve_prepared`. Made on the host, they need no compiling."""
     rows = _combine(_KERNEL, list(kernel))
-    return [np.stack(_combine(_KERNEL, list(row))) for row in rows] if kernel.shape[-1] >= _BOTH_WAYS_FROM else rows
+    return [np.stack(_combine(_KERNEL, list(row))) for row in rows] if kernel.shape[2] >= _BOTH_WAYS_FROM else rows
 
 
 def convolve_prepared(x: Array, rows: list[Array], border: int) -> Array:

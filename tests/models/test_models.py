@@ -144,10 +144,10 @@ def test_winograds_convolution_and_its_gradients_are_xlas(padding, height):
 @pytest.mark.parametrize("border, height, width", [(0, 3, 3), (0, 10, 8), (1, 7, 9), (1, 8, 12)])
 def test_a_wide_layer_is_transformed_both_ways_and_gives_the_direct_sum(border, height, width):
     rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(2, height, width, 8)).astype("f4"), rng.normal(size=(3, 3, 8, 64)).astype("f4")
+    x, kernel = rng.normal(0, 0.5, (2, height, width, 32)).astype("f4"), rng.normal(size=(3, 3, 32, 48)).astype("f4")
     padded = np.pad(x.astype(float), ((0, 0), (border, border), (border, border), (0, 0)))
     direct = np.einsum("bhwcij,ijcd->bhwd", np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)), kernel)
-    assert np.shape(prepared(kernel)) == (6, 6, 8, 64)
+    assert np.shape(prepared(kernel)) == (6, 6, 32, 48)
     ours = jax.jit(convolve_prepared, static_argnums=2)(x, prepared(kernel), border)
     np.testing.assert_allclose(ours, direct, atol=3e-4)
 

@@ -158,6 +158,15 @@ def test_curves_rise_with_finite_gradients_outside_the_unit_range(function):
     assert np.isfinite(slopes).all() and (slopes > 0).all()
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_encoding_follows_the_srgb_curve_to_a_tenth_of_a_16_bit_level_and_keeps_its_ends(compiled):
+    srgb = np.arange(2**16) / (2**16 - 1)
+    linear_rgb = np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).astype("f4")
+    encode = jax.jit(ops.encode, static_argnums=1) if compiled else ops.encode
+    np.testing.assert_allclose(encode(linear_rgb, None), srgb, rtol=0, atol=1e-6)
+    np.testing.assert_array_equal(encode(np.array([-1, 0, 1, 2], "f4"), None), [0, 0, 1, 1])
+
+
 def test_drawn_cameras_keep_white():
     cameras = jax.vmap(ops.draw_camera)(jax.random.split(KEY, 50))
     np.testing.assert_allclose(cameras.matrix.sum(-1), 1, atol=1e-5)

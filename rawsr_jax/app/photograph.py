@@ -25,15 +25,30 @@ from rawsr_jax.measure.measurements import measure_frame
 from rawsr_jax.measure.overview import overview, render_overview, shaded
 from rawsr_jax.models.choice import Model, weights_for
 from rawsr_jax.pipeline.controls import Controls
-from rawsr_jax.pipeline.enlarger import Enlarger, Finish
+from rawsr_jax.pipeline.enlarger import Enlarger, Finish, compile_ahead
 from rawsr_jax.pipeline.straighten import straightened
 
 
 class Photograph:
-    """`reference` is "auto", "none" or a file. `notes` say what was used."""
+    """`reference` is "auto", "none" or a file. `notes` say what was used.
 
-    def __init__(self, path: Path, model: Model, reference: str | Path = "auto", *, uncropped: bool = False) -> None:
+    If it is told the `controls` and `live` that its `enlarger` will be given, that is ready sooner.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        model: Model,
+        reference: str | Path = "auto",
+        *,
+        uncropped: bool = False,
+        controls: Controls | None = None,
+        live: bool = False,
+    ) -> None:
         self.raw = read_raw(path, uncropped=uncropped)
+        weights = weights_for(model, self.raw.frame.sampling)
+        if controls:
+            compile_ahead(self.raw.frame, weights, controls, live=live)
         self.metadata = raw_metadata(path, self.raw.stored.preview, self.raw.stored.facts)
         self.overview = overview(self.raw.frame)
         self.look: ops.Look | None = None
@@ -41,7 +56,6 @@ class Photograph:
         self.found_distortion: Distortion | None = None  # in the reference, where the file states none
         self._stated_distortion = dng.stated_distortion(self.raw)
         self._stops = 0.0  # the file's own, where there is no look to follow
-        weights = weights_for(model, self.raw.frame.sampling)
         self.linear_output = weights is None or weights.model.linear_output
         self.notes = [] if weights or model == "bayes" else [f"{self.raw.frame.sampling.title}: Bayesian solve"]
         with ThreadPoolExecutor(1) as pool:

@@ -50,18 +50,17 @@ def upscale(
     `linear` gives float32 in proportion to the light, with that space's primaries and no look. Raises `InputError`.
     """
     options = Options(model, reference, scale, long_edge, strength, denoise, exposure, distortion, crop, color_space)
+    controls = options.controls()
     with _as_path(path) as file:
-        photograph = Photograph(file, open_model(model), options.reference_file or str(reference))
+        photograph = Photograph(file, open_model(model), options.reference_file or str(reference), controls=controls)
     space, region = COLOR_SPACES[color_space], photograph.region(options.box)
     finish = photograph.finish(space, "uint16", exposure)
     if linear:
         if not photograph.linear_output:
             raise UsageError("this model's output is not linear")
         finish = Finish(space.matrix_from(SRGB) @ photograph.raw.frame.matrix, 1.0, dtype="float32", exposure=exposure)
-    straighten = distortion == "auto"
-    return photograph.enlarger(finish, options.controls(), options.scale_for(region), straighten=straighten).pixels(
-        region
-    )
+    enlarger = photograph.enlarger(finish, controls, options.scale_for(region), straighten=distortion == "auto")
+    return enlarger.pixels(region)
 
 
 def upscale_files(
@@ -120,15 +119,16 @@ class Upscaling:
 
     def prepare(self, job: Job, stamp: str) -> Work:
         options, linear, auto = self.options, job.format == "dng", self.options.distortion == "auto"
-        reference = options.reference_file or str(options.reference)
-        photograph = Photograph(job.source, self.model, reference, uncropped=linear and not options.crop)
+        reference, controls = options.reference_file or str(options.reference), options.controls()
+        uncropped = linear and not options.crop
+        photograph = Photograph(job.source, self.model, reference, uncropped=uncropped, controls=controls)
         shown, space = photograph.region(options.box), COLOR_SPACES.get(options.color_space or "", photograph.space)
         if linear:
             region, finish = _as_recorded(photograph, shown) if auto else shown, photograph.linear_finish()
         else:
             region, finish = shown, photograph.finish(space, options.sample_type(job.format), options.exposure)
         scale = options.scale_for(region)
-        enlarger = photograph.enlarger(finish, options.controls(), scale, straighten=auto and not linear)
+        enlarger = photograph.enlarger(finish, controls, scale, straighten=auto and not linear)
         box, metadata = enlarger.box(region), Metadata() if options.strip_metadata else photograph.metadata
         canvas = Canvas((box.height, box.width, 3), finish.dtype, stamp, None if linear else space.icc)
         canvas = replace(

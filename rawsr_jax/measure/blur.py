@@ -1,5 +1,6 @@
 """A lens's blur across the frame, from a model's judgement of patches."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -89,6 +90,6 @@ def follow_blur(
     return np.minimum(centre + slope * node_radii + local, (ceilings + away).min(-1)), leaning
 
 
-@StoredJit
+@functools.partial(StoredJit, xla_backend_optimization_level=1)  # it compiles in half the time, and runs as fast
 def _probe(model: Upscaler, variables: Any, shot: Shot) -> tuple[Array, Array]:
     return model.apply(variables, shot, method="probe")  # type: ignore[return-value]

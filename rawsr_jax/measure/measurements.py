@@ -28,6 +28,11 @@ class Measurements(NamedTuple):
     weights: Weights  # those that it was measured for, or the Bayesian solve's for its optics
 
 
+def unmeasured(weights: Weights) -> Measurements:
+    """Blanks, which have the shapes of any frame's."""
+    return Measurements(np.float32(1), np.zeros(2, np.float32), np.zeros((2, 4), np.float32), unknown_blur(), weights)
+
+
 def measure_frame(
     frame: Frame, overview: np.ndarray, weights: Weights | None, noise: np.ndarray | None = None
 ) -> Measurements:

@@ -10,7 +10,7 @@ from rawsr_jax.measure.overview import overview
 from rawsr_jax.models import Weights
 from rawsr_jax.models.choice import Model, open_model, weights_for
 from rawsr_jax.pipeline.controls import Controls
-from rawsr_jax.pipeline.enlarger import Enlarger, Finish, check_scale
+from rawsr_jax.pipeline.enlarger import Enlarger, Finish, check_scale, compile_ahead
 from rawsr_jax.sampling import BAYER_ORDERS, XTRANS, Cell, bayer_cell, repeating_cell
 
 _LEAST_SIDE = 22
@@ -44,7 +44,9 @@ def restore(
     frame = Frame(np.atleast_3d(values), cell, np.zeros((1, 1, 1)), np.ones(3), gains / gains.min(), np.eye(3), whole)
     if isinstance(model, Weights) and not (model.model.takes(frame.sampling) and model.model.linear_output):
         raise InputError(f"those weights do not give linear values for a {frame.sampling.title}")
-    measured = measure_frame(frame, overview(frame), weights_for(model, frame.sampling), level)
+    weights = weights_for(model, frame.sampling)
+    compile_ahead(frame, weights, controls)
+    measured = measure_frame(frame, overview(frame), weights, level)
     result = Enlarger(frame, measured, Finish(None, dtype="float32"), controls, scale=scale).pixels()
     rows = result.reshape(len(result), -1)  # NumPy is slow over three interleaved channels
     rows *= np.tile(gains, result.shape[1])

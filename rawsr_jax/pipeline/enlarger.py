@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import jax
@@ -11,19 +12,21 @@ from rawsr_jax import ops
 from rawsr_jax.distortion import Distortion
 from rawsr_jax.errors import InputError, UsageError
 from rawsr_jax.frame import Box, Frame, mirrored_window
-from rawsr_jax.measure.measurements import Measurements
+from rawsr_jax.measure.measurements import Measurements, unmeasured
+from rawsr_jax.models import Weights
 from rawsr_jax.models.weights import solved_weights
 from rawsr_jax.pipeline.controls import Controls, blur_spread, scaled_blur
 from rawsr_jax.pipeline.plan import Plan, Settings
 from rawsr_jax.pipeline.reduce import Reduce
 from rawsr_jax.pipeline.straighten import Straighten
-from rawsr_jax.pipeline.tile_program import render_tile
+from rawsr_jax.pipeline.tile_program import for_restoring, render_tile, restore_tile
 from rawsr_jax.runtime.kernels import inference_variables
 from rawsr_jax.runtime.tiler import Progress, Stage, Tiles
 
 SCALES = (0.25, 4)
 # In raw pixels. Past the first, glibc maps a tile's scratch memory anew each time; only a wide halo makes up for that.
 _CPU_TILE, _WIDE_HALO_TILE, _ACCELERATOR_TILE = 304, 408, 1536
+_AHEAD = ThreadPoolExecutor(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +129,10 @@ class Enlarger:
         """A box of the result's own pixels."""
         return self._on_grid(box).pixels(box)
 
+    def compile(self) -> None:
+        """Make the program that restores tiles."""
+        restore_tile.compiled(*for_restoring(self.plan, next(self._settings)), *self._inputs(0, 0))
+
     def _scaled(self, length: int) -> int:
         return max(round(length * self.scale), 1)
 
@@ -140,6 +147,12 @@ class Enlarger:
         return replace(self._tiles, anchor=(y, x))
 
     def _compute(self, y: int, x: int) -> np.ndarray:
+        pixels, finite = render_tile(self.plan, next(self._settings), *self._inputs(y, x))
+        if not finite:
+            raise InputError("the model gave values that are not finite; its weights may be damaged")
+        return np.asarray(pixels)
+
+    def _inputs(self, y: int, x: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         plan, crop, reference = self.plan, self.frame.crop, self._reference
         y, x = y // plan.ratio, x // plan.ratio
         top, left = crop.y + y, crop.x + x
@@ -148,10 +161,16 @@ class Enlarger:
         if reference is not None:
             around = Box(left - plan.reach, top - plan.reach, *(plan.tile + 2 * plan.reach,) * 2)
             reference = mirrored_window(reference, around, (2, 2))
-        pixels, finite = render_tile(plan, next(self._settings), window, bounds.astype(np.float32), reference)
-        if not finite:
-            raise InputError("the model gave values that are not finite; its weights may be damaged")
-        return np.asarray(pixels)
+        return window, bounds.astype(np.float32), reference
+
+
+def compile_ahead(frame: Frame, weights: Weights | None, controls: Controls, *, live: bool = False) -> None:
+    """Start on the program that will restore a frame, so that it is compiled or loaded while the frame is measured.
+
+    That of a model that renders depends on the look, and must wait. Any error comes again where the program is used.
+    """
+    if weights and weights.model.linear_output:
+        _AHEAD.submit(lambda: Enlarger(frame, unmeasured(weights), Finish(None), controls, live=live).compile())
 
 
 def _settings(plan: Plan, frame: Frame, measured: Measurements, finish: Finish, controls: Controls) -> Settings:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -29,12 +30,21 @@ def render_tile(
     `bounds` (2, 2) gives the tile's two ends along y and x, as fractions of the picture. Restoring takes most of the
     compiling, so it is a program of its own, which serves every format, look and colour space.
     """
-    early_plan, early = replace(plan, dtype="float32", ratio=2), settings
+    late, side = settings._replace(variables=None, plain_variables=None), plan.tile + 2 * plan.reach
+    plane = jax.ShapeDtypeStruct((plan.tile // 2, plan.tile // 2, 16), np.float32)
+    # The second program is made first, since another thread may still be at work on the other.
+    finish_tile.compiled(plan, late, [plane] * plan.sampling.channels, window[:side, :side], bounds)
+    planes, window, finite = restore_tile(*for_restoring(plan, settings), window, bounds, reference)
+    return finish_tile(plan, late, planes, window, bounds), finite
+
+
+def for_restoring(plan: Plan, settings: Settings) -> tuple[Plan, Settings]:
+    """Both, without what `restore_tile` does not read."""
+    plan = replace(plan, dtype="float32", ratio=2)
     if plan.model.linear_output:
-        early_plan = replace(early_plan, camera_rgb=False, look_gamma=None, output_gamma=None)
-        early = settings._replace(matrix=None, look=None, output_matrix=None)
-    planes, window, finite = restore_tile(early_plan, early, window, bounds, reference)
-    return _finish_tile(plan, settings._replace(variables=None, plain_variables=None), planes, window, bounds), finite
+        plan = replace(plan, camera_rgb=False, look_gamma=None, output_gamma=None)
+        settings = settings._replace(matrix=None, look=None, output_matrix=None)
+    return plan, settings
 
 
 @StoredJit
@@ -76,7 +86,8 @@ def restore_tile(
 
 
 @StoredJit
-def _finish_tile(plan: Plan, settings: Settings, planes: list[Array], window: Array, bounds: Array) -> Array:
+def finish_tile(plan: Plan, settings: Settings, planes: list[Array], window: Array, bounds: Array) -> Array:
+    """What `restore_tile` gave, as `encoded` pixels."""
     return encoded(plan, rendered(plan, settings, planes, window, bounds) if plan.model.linear_output else planes)
 
 

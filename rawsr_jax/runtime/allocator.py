@@ -1,4 +1,4 @@
-"""Tuning glibc's allocator. A command may do this to its own process; a library must not."""
+"""glibc's allocator. A command may tune it for its own process; a library must not."""
 
 import ctypes
 import os
@@ -21,6 +21,12 @@ def keep_freed_memory(largest: int) -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, largest), (_M_TRIM_THRESHOLD, 2 * largest)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def release_freed_memory() -> None:
+    """Give back the holes in the heap. Compiling leaves 0.2 GB of them, each too small for an array."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def restart_with_huge_pages() -> None:

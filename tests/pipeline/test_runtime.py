@@ -1,19 +1,25 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import fixtures as fx
 import jax
 import numpy as np
 import pytest
 
+import rawsr_jax
 from rawsr_jax import upscale, upscale_files
 from rawsr_jax.frame import Box
+from rawsr_jax.measure import measurements
 from rawsr_jax.models import Shot, load_weights
-from rawsr_jax.pipeline.tile_program import restore_tile
+from rawsr_jax.pipeline import enlarger
+from rawsr_jax.pipeline.tile_program import finish_tile, restore_tile
 from rawsr_jax.runtime.kernels import inference_variables, run_model
+from rawsr_jax.runtime.stored_jit import StoredJit
 from rawsr_jax.runtime.tiler import Tiles
 
 
@@ -62,3 +68,40 @@ def test_one_compilation_of_the_model_serves_every_format_look_and_colour_space(
         assert upscale_files(path, model="bayes", **options)[0].status == "done"
     upscale(path, model="bayes", reference="none", linear=True)
     assert restore_tile.programs.cache_info().misses == 1
+
+
+@pytest.mark.parametrize("call", ["upscale", "upscale_files", "restore"])
+def test_the_program_that_restores_is_made_before_the_frame_is_measured(tmp_path, monkeypatch, call):
+    values = fx.sensed(fx.scene())
+    path, measure_noise = fx.write_dng(tmp_path / "a.dng", values), measurements.measure_noise
+
+    def measure_later(*arguments):
+        enlarger._AHEAD.submit(int).result()
+        assert restore_tile.programs.cache_info().currsize == 1
+        return measure_noise(*arguments)
+
+    monkeypatch.setattr(measurements, "measure_noise", measure_later)
+    for program in (restore_tile, finish_tile):
+        program.programs.cache_clear()
+    getattr(rawsr_jax, call)(fx.mosaicked(values) if call == "restore" else path)
+    assert restore_tile.programs.cache_info().misses == finish_tile.programs.cache_info().misses == 1
+
+
+def test_a_program_runs_while_another_of_its_function_is_compiled():
+    class Own:  # whose traces are not stored
+        pass
+
+    tracing, done = threading.Event(), threading.Event()
+
+    @StoredJit
+    def double(slow, x):
+        if slow:
+            tracing.set()
+            assert done.wait(60)
+        return 2 * x
+
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(double, Own(), np.ones(1))
+        assert tracing.wait(60) and double(None, np.ones(1)) == 2
+        done.set()
+        assert other.result() == 2

@@ -20,6 +20,7 @@ from rawsr_jax.io.raws import read_raw
 from rawsr_jax.io.references import preview_picture
 from rawsr_jax.io.results import camera_jpegs
 from rawsr_jax.measure.overview import overview, render_overview, shaded
+from rawsr_jax.pipeline.controls import Controls
 
 _THUMBNAIL = 192  # pixels along the longer side
 _OPEN = 2  # photographs that stay in memory, so that going back to the last one is quick
@@ -81,4 +82,4 @@ class Card:
         return enlarger.pixels_in(box), box, enlarger.size
 
     def _open(self, path: Path, changed: tuple[int, ...]) -> Photograph:
-        return Photograph(path, self.model)
+        return Photograph(path, self.model, controls=Controls(), live=True)

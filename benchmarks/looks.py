@@ -27,10 +27,21 @@ def _burnt_corners(srgb: np.ndarray) -> np.ndarray:
     return srgb * (1.05 - 0.2 * (y * y + x * x))[..., None]
 
 
+def _cool(srgb: np.ndarray) -> np.ndarray:
+    faded = 0.6 * srgb + 0.4 * _grey(srgb)
+    return faded ** np.array([1.15, 1.05, 0.95], "f4")
+
+
+def _vivid(srgb: np.ndarray) -> np.ndarray:
+    wave = np.sin(2 * np.pi * srgb)
+    steep = srgb - 0.1 * wave
+    return _burnt_corners(1.35 * steep - 0.35 * _grey(srgb))
+
+
 STYLES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "warm": lambda srgb: srgb ** np.array([0.7, 0.8, 0.95], "f4"),
-    "cool": lambda srgb: (0.6 * srgb + 0.4 * _grey(srgb)) ** np.array([1.15, 1.05, 0.95], "f4"),
-    "vivid": lambda srgb: _burnt_corners(1.35 * (srgb - 0.1 * np.sin(2 * np.pi * srgb)) - 0.35 * _grey(srgb)),
+    "cool": _cool,
+    "vivid": _vivid,
 }
 
 

@@ -44,3 +44,14 @@ def in_float32(monkeypatch):
 def in_int8(monkeypatch):
     """As on a processor with 8-bit dot products. Others give the same sums, more slowly."""
     monkeypatch.setattr("rawsr_jax.runtime.processor.has_int8", lambda: True)
+
+
+@pytest.fixture
+def quickly_compiled(monkeypatch):
+    """For small programs that run a few times: without LLVM's optimiser they compile in about half the time."""
+    import jax  # it reads the environment that is set above
+
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

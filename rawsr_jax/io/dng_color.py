@@ -106,7 +106,9 @@ def _moved_tone_map(tag: tifffile.TiffTag, raw: Raw, region: Box) -> bytes:
         table = upright(table.reshape(rows, columns, -1), raw.stored.orientation)
     except struct.error, ValueError, IndexError, TypeError, OverflowError:
         raise InputError("its DNG tone map is damaged") from None
-    ends = np.array([header[2:4], np.add(header[2:4], np.multiply(header[:2], (rows - 1, columns - 1)))])
+    extent = np.multiply(header[:2], (rows - 1, columns - 1))
+    end = extent + header[2:4]
+    ends = np.array([header[2:4], end])
     ends = np.sort(_upright_fractions(ends, raw.stored.orientation), 0) * raw.frame.counts.shape[:2]
     first, last = (ends - region[1::-1]) / region[:1:-1]
     spacing = np.where(last > first, (last - first) / np.maximum(np.array(table.shape[:2]) - 1, 1), 1)

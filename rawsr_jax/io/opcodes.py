@@ -91,9 +91,9 @@ def _gain_map(op: Opcode, y: np.ndarray, x: np.ndarray, shape: tuple[int, ...], 
     places, covered = [], []
     for axis, (at, origin, start, stop) in enumerate(((y, origin_y, top, bottom), (x, origin_x, left, right))):
         places.append((at - origin) / (spacing[axis] * (points[axis] - 1) or 1))
-        covered.append(
-            np.abs(np.clip(at * shape[axis], start, stop or np.inf) - at * shape[axis]) <= colors.shape[axis]
-        )
+        pixels = at * shape[axis]
+        outside = pixels - pixels.clip(start, stop or np.inf)
+        covered.append(np.abs(outside) <= colors.shape[axis])
     values = np.where(np.outer(*covered), [between_nodes(table[..., n], *places) for n in range(maps)], 1)
     gains = np.ones((*colors.shape, len(y), len(x)))
     for (row, column, sample), color in np.ndenumerate(colors):

@@ -93,7 +93,9 @@ def upright_box(box: Box, shape: tuple[int, ...], orientation: int) -> Box:
 def _check_plausible(counts: np.ndarray, black: np.ndarray, span: np.ndarray) -> None:
     """Some stripped files unpack without complaint, to zeros or to random bits."""
     rows = counts[:: max(len(counts) // 128, 1), :, 0].astype(float)
-    random = min(np.median(np.abs(rows[:, n:] - rows[:, :-n])) for n in (2, 12)) > 0.25 * (span.max() + black.max())
+    steps = [np.abs(rows[:, n:] - rows[:, :-n]) for n in (2, 12)]
+    usual = [float(np.median(step)) for step in steps]
+    random = min(usual) > 0.25 * (span.max() + black.max())
     if not span.min() > 0 or random or np.mean(~rows.any(1)) > (_ZERO_ROWS if black.min() > 0 else 0.99):
         raise InputError("it holds no picture: its image data has been stripped or is damaged")
 

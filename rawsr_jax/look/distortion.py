@@ -22,7 +22,8 @@ def reference_distortion(alignment: Alignment, size: tuple[int, int]) -> Distort
     everywhere, seen = _bends(_RADII), _bends(_RADII * alignment.reach)
     error = np.sqrt(np.einsum("ri,ij,rj->r", everywhere, alignment.doubt, everywhere).max())
     pixel = 2 / np.hypot(*size) / alignment.scale(size)
-    if np.abs(seen @ alignment.warp[6:]).max() < max(_ERRORS * error, pixel):
+    bend = np.abs(seen @ alignment.warp[6:])
+    if bend.max() < max(_ERRORS * error, pixel):
         return None
     lens = Distortion(size, np.linalg.lstsq(corrected[:, None] ** [1, 3, 5, 7], _RADII)[0])
     widest, own = lens.widest_field(), max(np.divide(alignment.reference.shape[:2], size)) / alignment.scale(size)

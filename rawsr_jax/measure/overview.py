@@ -23,7 +23,8 @@ def overview(frame: Frame) -> np.ndarray:
 
     def band(start: int) -> np.ndarray:
         values = frame.window(start, left, block, width // block * block)
-        roots = np.sqrt(np.maximum(values + np.float32(_TOE), 0)).reshape(block // rows, -1).mean(0)
+        lifted = np.maximum(values + np.float32(_TOE), 0)
+        roots = np.sqrt(lifted).reshape(block // rows, -1).mean(0)
         return np.einsum("ybnxc->ybxc", roots.reshape(rows, -1, block // columns, columns, values.shape[-1]))
 
     means = np.stack([band(start) for start in range(top, top + height - block + 1, block)]) / (block // columns)

@@ -22,6 +22,7 @@ from tfds_builder import selection
 from tfds_builder.options import Options
 from tfds_builder.tfds_builder import RawSr
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
 STORED = Path(__file__).parent.parent / "stored" / "dataset_1"
 SCENES = {name: fx.scene(256, 384, name, soft=1.0) for name in ("astronaut", "coffee", "chelsea")}
 

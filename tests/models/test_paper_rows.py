@@ -14,6 +14,8 @@ from rawsr_jax.models.base import blank_shot
 from rawsr_jax.models.paper.baselines import bicubic
 from rawsr_jax.models.paper.patches import in_patches
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
+
 
 def noisy_shot(height, width):
     values = np.random.default_rng(0).random((1, height, width, 3), np.float32)

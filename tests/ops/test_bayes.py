@@ -10,6 +10,7 @@ import pytest
 import rawsr_jax
 from rawsr_jax import ops
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
 CURVES = {"markov": lambda d: 0.98**d, "gaussian": lambda d: np.exp(-(d**2) / 2.646**2) + 0.2}
 PRIORS = {"markov": ops.markov_prior(), "gaussian": ops.gaussian_prior()}
 CASES = list(itertools.product(CURVES, ["area", "point"], [2, 3, 4]))

@@ -27,6 +27,7 @@ from rawsr_jax.training.optimizers import rate_share
 from rawsr_jax.training.sources import Scene, Source, photo_source
 from rawsr_jax.training.step import Batch, build_step, initial_state
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
 TINY = Path(__file__).with_name("tiny.py")
 STORED = Path(__file__).parent.parent / "stored"
 
@@ -70,7 +71,7 @@ def test_many_devices_and_hosts_equal_one(tmp_path):
 
 def test_a_killed_and_resumed_run_of_fast_with_muon_equals_an_unbroken_one(tmp_path, root):
     flags = ["--config.steps=150", "--config.checkpoint_every=30", "--config.generated=0.3"]
-    start_run = functools.partial(start, config=root / "configs" / "smoke.py")
+    start_run = functools.partial(start, config=root / "configs" / "smoke.py", JAX_DISABLE_MOST_OPTIMIZATIONS="0")
     process = start_run(tmp_path / "broken", *flags)
     while not (tmp_path / "broken" / "checkpoints" / "30").exists() and process.poll() is None:
         time.sleep(0.01)

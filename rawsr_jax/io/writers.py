@@ -5,7 +5,6 @@ import io
 import itertools
 import os
 import struct
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import tifffile
+from isal import isal_zlib
 from PIL import Image, PngImagePlugin, TiffTags
 from PIL.ExifTags import IFD, Base
 
@@ -153,7 +153,7 @@ def _write_tiff(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None
 
     def encode(strip: np.ndarray) -> bytes:
         strip = imagecodecs.delta_encode(np.ascontiguousarray(strip), axis=1) if predict else strip
-        return bytes(imagecodecs.deflate_encode(strip.tobytes(), level=1)) if canvas.compress else strip.tobytes()
+        return isal_zlib.compress(strip.tobytes(), 1) if canvas.compress else strip.tobytes()
 
     samples = canvas.shape[2]
     with tiff_writer(path, canvas) as (writer, options):
@@ -180,12 +180,12 @@ def _write_png(path: Path, canvas: Canvas, bands: Iterable[np.ndarray]) -> None:
     chunks = {
         b"IHDR": struct.pack(">IIBB3x", width, height, 8 * stored.itemsize, color_type),
         **canvas.color_chunks,
-        b"iCCP": canvas.icc and b"ICC profile\0\0" + zlib.compress(canvas.icc),
+        b"iCCP": canvas.icc and b"ICC profile\0\0" + isal_zlib.compress(canvas.icc),
         b"pHYs": density and struct.pack(">IIB", *(round(dots / 0.0254) for dots in density["dpi"]), 1),
         b"eXIf": canvas.exif,
         b"iTXt": b"XML:com.adobe.xmp" + bytes(5) + canvas.packet,
     }
-    deflate, above = zlib.compressobj(1, strategy=zlib.Z_RLE), np.zeros(width * samples * stored.itemsize, np.uint8)
+    deflate, above = isal_zlib.compressobj(1), np.zeros(width * samples * stored.itemsize, np.uint8)
     with path.open("wb") as file:
         file.write(b"\x89PNG\r\n\x1a\n")
         for name, data in chunks.items():

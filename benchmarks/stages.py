@@ -132,10 +132,10 @@ def train(name: str, steps: str) -> None:
     import numpy as np
 
     from rawsr_jax.models import build_model
-    from rawsr_jax.runtime.allocator import keep_freed_memory
+    from rawsr_jax.runtime.allocator import tune_for_training
     from rawsr_jax.training import data, step
 
-    keep_freed_memory(10**9)
+    tune_for_training()
     config = importlib.import_module(f"configs.{name}").get_config()
     config.update(dataset="", conditions=config.conditions or "blind")
     model, zeros = build_model(config.model, config.settings.to_dict()), np.zeros(jax.local_device_count(), np.float32)

@@ -23,7 +23,7 @@ from rawsr_jax.app.cases import simulated_triples
 from rawsr_jax.app.evaluation import evaluate
 from rawsr_jax.errors import InputError
 from rawsr_jax.io.files import IMAGE_SUFFIXES, find_files, whole_or_absent
-from rawsr_jax.runtime.allocator import keep_freed_memory
+from rawsr_jax.runtime.allocator import tune_for_training
 from rawsr_jax.training.loop import WEIGHTS_NAME, say, train_and_evaluate
 from rawsr_jax.training.triples import Triple
 
@@ -135,7 +135,7 @@ def main() -> None:
     parser.add_argument("--equal_budget", action="store_true", help="small rows of equal cost, with a short recipe")
     parser.add_argument("--steps", type=int, help="in place of the recipe's")
     args = parser.parse_args()
-    keep_freed_memory(10**9)
+    tune_for_training()
     try:
         cells = {
             row: [cell_scores(row, column, args) for column in COLUMNS[: 1 if row == SIMPLE_DATA else 2]]

@@ -9,7 +9,7 @@ from absl import app, flags, logging
 from ml_collections import ConfigDict, config_flags
 
 from rawsr_jax.errors import InputError, MissingDataset
-from rawsr_jax.runtime.allocator import keep_freed_memory
+from rawsr_jax.runtime.allocator import tune_for_training
 from rawsr_jax.training.config import trial_config
 from rawsr_jax.training.loop import say, train_and_evaluate
 
@@ -26,7 +26,7 @@ def main(argv: Sequence[str]) -> int:
     if len(argv) > 1:
         raise app.UsageError(f"unexpected argument {argv[1]}", exitcode=2)
     logging.set_verbosity(logging.ERROR)
-    keep_freed_memory(10**9)
+    tune_for_training()
     if _DISTRIBUTED.value or _COORDINATOR.value:
         jax.distributed.initialize(_COORDINATOR.value, _HOSTS.value, _HOST.value)
     name = Path(config_flags.get_config_filename(flags.FLAGS["config"])).name.replace(".py", "").replace(":", "_")

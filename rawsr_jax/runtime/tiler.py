@@ -104,7 +104,7 @@ class Tiles:
 
 def worker_count() -> int:
     """One for each core, and two for each device: a tile is cut out or copied back while another is computed."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     return max(min(cores, _MOST_ON_CPU) if jax.default_backend() == "cpu" else 0, 2 * jax.local_device_count())
 
 

@@ -1,8 +1,10 @@
 import json
 import os
+import platform
 import subprocess
 import sys
 
+import jax
 import pytest
 
 from rawsr_jax.runtime import allocator
@@ -54,8 +56,41 @@ def test_scratch_memory_is_mapped_anew_only_in_huge_pages(monkeypatch, tmp_path,
         (tmp_path / "enabled").write_text(kernel)
     told = []
     monkeypatch.setattr(allocator, "_KERNEL_SETTING", tmp_path / "enabled")
-    monkeypatch.setattr(allocator, "keep_freed_memory", told.append)
+    monkeypatch.setattr(allocator, "_keep_freed_memory", lambda size, one_heap: told.append(size))
     monkeypatch.setattr(allocator.platform, "libc_ver", lambda: library)
     monkeypatch.setenv("GLIBC_TUNABLES", tunables)
     allocator.tune_for_tiles()
     assert told == [largest]
+
+
+HEAPS = """
+import ctypes, threading
+from rawsr_jax.runtime import allocator
+
+allocator.tune_for_{job}()
+together = threading.Barrier(4)
+threads = [threading.Thread(target=lambda: (bytes(5000), together.wait())) for _ in range(4)]
+for step in (threading.Thread.start, threading.Thread.join):
+    list(map(step, threads))
+ctypes.CDLL(None).malloc_stats()
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has the setting")
+@pytest.mark.parametrize(
+    "job, cores, package, shared",
+    [
+        ("tiles", 2, "other", True),
+        ("tiles", 16, "other", False),
+        ("training", 16, "other", True),
+        ("training", 16, "jax_plugins", False),
+        ("training", 16, "libtpu", False),
+    ],
+)
+def test_threads_share_one_heap_only_where_that_pays(tmp_path, job, cores, package, shared):
+    if job == "training" and shared and jax.default_backend() != "cpu":
+        pytest.skip("an accelerator is installed")
+    (tmp_path / package).mkdir()
+    command = [sys.executable, "-X", f"cpu_count={cores}", "-c", HEAPS.format(job=job)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True, timeout=60)
+    assert done.stderr.count("Arena ") == (1 if shared else 5)

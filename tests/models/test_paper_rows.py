@@ -70,7 +70,7 @@ def test_the_table_trains_scores_and_resumes_on_plain_folders(tmp_path, monkeypa
     folders = [f"--photos={tmp_path / 'photos'}", f"--test={tmp_path / 'photos'}", f"--workdir={tmp_path / 'runs'}"]
     monkeypatch.setattr("sys.argv", ["table1", *folders, "--equal_budget", "--steps=2", "--rows=deepisp"])
     monkeypatch.setitem(table1.NARROW, "deepisp", {"width": 4, "depth": 1})
-    monkeypatch.setattr(table1, "keep_freed_memory", lambda _: None)
+    monkeypatch.setattr(table1, "tune_for_training", lambda: None)
     table1.main()
     first, cell = capsys.readouterr().out, tmp_path / "runs" / "equal_2" / "non_blind" / "deepisp"
     weights, scores = load_weights(cell / "weights.safetensors"), json.loads((cell / "scores.json").read_text())

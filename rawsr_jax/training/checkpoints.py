@@ -17,14 +17,15 @@ class Checkpoints:
     """The last two states of a run, each with a record of JSON values."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
-        self._manager = ocp.CheckpointManager(folder.absolute(), options=options)
+        self._folder, self._saving = folder, False
+        self._manager = self._open()
 
     def save(self, state: State, record: dict[str, Any]) -> None:
         """Store a state that is on the host. Every host calls this."""
+        if not self._saving:  # Orbax clears away unfinished checkpoints in a thread, for which only a save waits
+            self.close()
+            self._saving = True
+            self._manager = self._open()
         run = {"format_version": FORMAT_VERSION, **record}
         args = ocp.args.Composite(state=ocp.args.StandardSave(_plain(state)), run=ocp.args.JsonSave(run))
         self._manager.save(int(state.step), args=args)
@@ -47,6 +48,12 @@ class Checkpoints:
     def close(self) -> None:
         """Release Orbax's threads."""
         self._manager.close()
+
+    def _open(self) -> ocp.CheckpointManager:
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=self._saving
+        )
+        return ocp.CheckpointManager(self._folder.absolute(), options=options)
 
     def _restore(self, item: str, args: Any) -> Any:
         step = self._manager.latest_step()

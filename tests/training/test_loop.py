@@ -99,6 +99,17 @@ def test_a_run_is_not_resumed_under_conditions_whose_values_have_changed(tmp_pat
         train_and_evaluate(get_config(), tmp_path)
 
 
+def test_a_refused_run_gives_one_line_and_leaves_unfinished_checkpoints_to_the_next_save(tmp_path):
+    unfinished = tmp_path / "checkpoints" / "9.orbax-checkpoint-tmp"
+    unfinished.mkdir(parents=True)
+    log = finish(start(tmp_path, "--config.start_from=missing"), 1)
+    assert log.splitlines()[-1].startswith("error: no model 'missing'") and unfinished.exists()
+    config = get_config()
+    config.steps = 1
+    train_and_evaluate(config, tmp_path)
+    assert not unfinished.exists()
+
+
 def test_a_run_that_starts_from_weights_draws_new_examples(tmp_path):
     def first_crops(name, start_from):
         config = get_config()

@@ -10,6 +10,7 @@ from rawsr_jax.models import Shot, Softening, load_weights
 from rawsr_jax.models.feature_maps import centre_crop
 from rawsr_jax.training.growth import can_grow, grown_variables
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
 STORED = Path(__file__).parent.parent / "stored" / "weights_1"
 MOSAIC = fx.mosaicked(fx.sensed(fx.scene(128, 128))).astype("f4")
 SHOT = Shot(

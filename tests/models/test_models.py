@@ -17,6 +17,7 @@ from rawsr_jax.models.weights import FORMAT_VERSION, SHIPPED
 from rawsr_jax.runtime.winograd import convolve_3x3, convolve_prepared, prepared
 from rawsr_jax.training.optimizers import rate_share
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
 KEY = jax.random.key(0)
 
 

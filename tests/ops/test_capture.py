@@ -14,6 +14,7 @@ from skimage import metrics
 
 from rawsr_jax import ops
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
 KEY = jax.random.key(0)
 CAMERA = ops.Camera(fx.MATRIX, fx.GAINS)
 RNG = np.random.default_rng(0)

@@ -7,6 +7,7 @@ from scipy import special
 
 from rawsr_jax import ops
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
 NOTHING = ops.Lens(*[(0, 0)] * 8)
 Y, X = np.mgrid[-16:17, -16:17]
 

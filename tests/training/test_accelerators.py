@@ -17,6 +17,8 @@ from rawsr_jax.training.examples import scene_size
 from rawsr_jax.training.sources import Scene, Source
 from rawsr_jax.training.step import Batch, build_step, initial_state
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
+
 
 def test_half_precision_rounds_the_output_and_keeps_the_gradients_direction(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

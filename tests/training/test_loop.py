@@ -1,6 +1,5 @@
 import contextlib
 import dataclasses
-import functools
 import os
 import shutil
 import socket
@@ -38,6 +37,11 @@ def start(workdir, *flags, config=TINY, devices=1, **environment):
     return subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
 
 
+def start_smoke(workdir, *flags):
+    """Its runs are long enough to repay the optimiser, and share one compiled step."""
+    return start(workdir, *flags, config=TINY.parents[2] / "configs" / "smoke.py", JAX_DISABLE_MOST_OPTIMIZATIONS="0")
+
+
 def finish(process, status=0):
     log = process.communicate(timeout=300)[1]
     assert process.returncode == status and "Traceback" not in log, log
@@ -69,16 +73,15 @@ def test_many_devices_and_hosts_equal_one(tmp_path):
     assert np.mean(parameters(tmp_path / "one") != 0) > 0.9
 
 
-def test_a_killed_and_resumed_run_of_fast_with_muon_equals_an_unbroken_one(tmp_path, root):
+def test_a_killed_and_resumed_run_of_fast_with_muon_equals_an_unbroken_one(tmp_path):
     flags = ["--config.steps=150", "--config.checkpoint_every=30", "--config.generated=0.3"]
-    start_run = functools.partial(start, config=root / "configs" / "smoke.py", JAX_DISABLE_MOST_OPTIMIZATIONS="0")
-    process = start_run(tmp_path / "broken", *flags)
+    process = start_smoke(tmp_path / "broken", *flags)
     while not (tmp_path / "broken" / "checkpoints" / "30").exists() and process.poll() is None:
         time.sleep(0.01)
     process.kill()
     finish(process, -9)
-    assert "Resuming from step 30" in finish(start_run(tmp_path / "broken", *flags))
-    finish(start_run(tmp_path / "whole", *flags))
+    assert "Resuming from step 30" in finish(start_smoke(tmp_path / "broken", *flags))
+    finish(start_smoke(tmp_path / "whole", *flags))
     np.testing.assert_array_equal(parameters(tmp_path / "broken"), parameters(tmp_path / "whole"))
     assert load_weights(tmp_path / "whole" / WEIGHTS_NAME).training["config"]["optimizer"] == "muon"
 
@@ -161,8 +164,8 @@ def test_a_validation_folder_leaves_every_photograph_to_training(tmp_path):
         open_sources(config, print)
 
 
-def test_smoke_trains_a_model_that_upscales(tmp_path, root):
-    log = finish(start(tmp_path, config=root / "configs" / "smoke.py"))
+def test_smoke_trains_a_model_that_upscales(tmp_path):
+    log = finish(start_smoke(tmp_path))
     assert all(words in log for words in ("procedural scenes", "--config.photos", "Devices: 1", "expected time left"))
     assert any((tmp_path / "tensorboard").iterdir())
     trained, untrained = (load_weights(tmp_path / WEIGHTS_NAME) for _ in range(2))

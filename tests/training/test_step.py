@@ -9,6 +9,8 @@ from rawsr_jax.training.examples import make_example, scene_size
 from rawsr_jax.training.sources import Scene
 from rawsr_jax.training.step import grid_error, weave_error
 
+pytestmark = pytest.mark.usefixtures("quickly_compiled")
+
 
 def test_an_example_has_its_greens_made_equal_as_a_photograph_has(monkeypatch):
     flawed = ops.Condition((1, 1), (1, 1), (5e-3, 5e-3), (0, 0), flawed=1)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import tifffile
+from PIL.ExifTags import Base
 
 from rawsr_jax import ops
 from rawsr_jax.distortion import Distortion
@@ -49,4 +51,17 @@ def write_raw(path: Path, megapixels: float, seed: int = 0, sensor: str = "bayer
     path.parent.mkdir(parents=True, exist_ok=True)
     mosaic = _patchwork(mosaics.astype(np.float32), megapixels, seed)
     write_simulated_dng(path, mosaic, _MATRIX, _GAINS, (255 * (preview / 255) ** 0.85).astype(np.uint8), cell)
+    return path
+
+
+def write_floating(path: Path, source: Path) -> Path:
+    """One of `write_raw`'s mosaics in floating point, as an HDR merge is stored. It has no preview."""
+    with tifffile.TiffFile(source) as tiff:
+        first, raw = tiff.pages.first, tiff.series[1].keyframe
+        black, white = raw.tags[Base.BlackLevel].value, raw.tags[Base.WhiteLevel].value
+        values = (raw.asarray().astype(np.float32) - black) / (white - black)
+        color = (Base.DNGVersion, Base.UniqueCameraModel, Base.ColorMatrix1, Base.AsShotNeutral)
+        kept = [first.tags[tag] for tag in color] + [raw.tags[Base.CFARepeatPatternDim], raw.tags["CFAPattern"]]
+        tags = [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in kept]
+    tifffile.imwrite(path, values, photometric="cfa", metadata=None, extratags=tags)
     return path

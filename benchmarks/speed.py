@@ -121,6 +121,8 @@ class Bench:
         heading("Case", "Seconds", "Peak GB")
         for options in ("dng", "dng --compress", "tiff --compress", "jpeg", "png"):
             row(f"--format {options}", *self.upscale(self.large, "--format", *options.split())[:2])
+        merge = inputs.write_floating(self.folder / "merge.dng", self.raw(self.args.megapixels))
+        row("--format dng, from a procedural raw in floating point", *self.upscale(merge, "--format", "dng")[:2])
         row(
             "--crop of 500x500",
             *self.run(RAWSR, "upscale", self.large, "-o", self.out, "--crop", "300,200,500,500")[:2],

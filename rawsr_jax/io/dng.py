@@ -7,6 +7,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import tifffile
+from isal import isal_zlib
 from PIL.ExifTags import Base
 
 from rawsr_jax.distortion import Distortion
@@ -97,11 +98,12 @@ def write_dng(
         writer.write(preview, photometric="rgb", subfiletype=1, subifds=1, rowsperstrip=len(preview), **options)
         data: Any
         layout: dict[str, Any] = {"tile": (_TILE, _TILE)}
+        tiles = _tiles(in_strips(bands, _TILE, writer.filehandle))
         if floating:  # editors read floats only as deflated tiles
-            data = _tiles(in_strips(bands, _TILE, writer.filehandle))
-            layout |= {"compression": "adobe_deflate", "compressionargs": {"level": 1}, "predictor": 3}
+            data = in_threads(_deflated_floats, tiles, 16)
+            layout |= {"compression": "adobe_deflate", "predictor": 3}
         elif canvas.compress:
-            data = in_threads(_lossless_jpeg, _tiles(in_strips(bands, _TILE, writer.filehandle)), 16)
+            data = in_threads(_lossless_jpeg, tiles, 16)
             layout |= {"compression": "jpeg", "compressionargs": {"lossless": True}, "bitspersample": 16}
         else:
             data = (strip.tobytes() for strip in in_strips(bands, STRIP_ROWS, writer.filehandle))
@@ -152,8 +154,13 @@ def write_simulated_dng(
 
 def _tiles(rows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     for row in rows:
-        padded = np.pad(row, ((0, _TILE - len(row)), (0, -row.shape[1] % _TILE), (0, 0)), "edge")
-        yield from map(np.ascontiguousarray, np.split(padded, padded.shape[1] // _TILE, 1))
+        for left in range(0, row.shape[1], _TILE):
+            tile = row[:, left : left + _TILE]
+            yield np.pad(tile, ((0, _TILE - len(tile)), (0, _TILE - tile.shape[1]), (0, 0)), "edge")
+
+
+def _deflated_floats(tile: np.ndarray) -> bytes:
+    return isal_zlib.compress(imagecodecs.floatpred_encode(tile, axis=1).data, 1)
 
 
 def _lossless_jpeg(tile: np.ndarray) -> bytes:

@@ -67,6 +67,19 @@ def test_an_hdr_merge_keeps_its_deep_shadows(tmp_path):
     np.testing.assert_allclose(fx.read_linear(outcome.destination)[0][64:], 3e-6, rtol=0.03)
 
 
+def test_a_floating_point_result_of_several_tiles_is_the_integer_one(tmp_path):
+    counts = np.rint(fx.mosaicked(fx.captured(fx.scene(288, 600))) * 65535)
+    sources = (
+        fx.write_stored(tmp_path / "a.dng", counts.astype("u2")),
+        fx.write_stored(tmp_path / "b.dng", (counts / 65535).astype("f4")),
+    )
+    whole, floating = (
+        fx.read_linear(one.destination)[0] for one in upscale_files(sources, format="dng", model="bayes")
+    )
+    assert floating.shape == (288, 600, 3)
+    np.testing.assert_allclose(floating.clip(0, 1), whole, atol=1e-4)
+
+
 def test_quad_bayer(tmp_path):
     cell = np.kron(fx.CELLS["RGGB"], np.ones((2, 2), int))
     truth = fx.scene(768, 1024)

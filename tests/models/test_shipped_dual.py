@@ -17,8 +17,10 @@ SOFT = fx.halved(ndimage.gaussian_filter(fx.sensed(TRUTH), (1.5, 1.5, 0)))
 def test_its_config_describes_it_and_it_is_small():
     weights, config = load_weights(SHIPPED / "dual.safetensors"), dual_narrow.get_config()
     assert weights.model == build_model(config.model, config.settings.to_dict())
-    for key in ("conditions", "vary_style", "generated", "crop", "batch_size", "learning_rate"):
-        assert weights.training["config"][key] == config[key]
+    first, second = weights.training["started_from"]["config"], weights.training["config"]
+    for key in ("conditions", "vary_style", "generated", "crop", "batch_size"):
+        assert first[key] == second[key] == config[key]
+    assert (first["learning_rate"], second["learning_rate"]) == (config.learning_rate, 1.5e-3)  # as on its card
     assert (SHIPPED / "dual.safetensors").stat().st_size < 15e6
 
 

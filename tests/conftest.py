@@ -1,3 +1,5 @@
+import functools
+import gc
 import os
 import subprocess
 import sys
@@ -46,12 +48,21 @@ def in_int8(monkeypatch):
     monkeypatch.setattr("rawsr_jax.runtime.processor.has_int8", lambda: True)
 
 
-@pytest.fixture
-def quickly_compiled(monkeypatch):
-    """For small programs that run a few times: without LLVM's optimiser they compile in about half the time."""
+@pytest.fixture(scope="module")
+def quickly_compiled():
+    """For small programs that run a few times: without LLVM's optimiser they compile in about half the time.
+
+    They round differently, so neither they nor their cached results may reach another module's tests.
+    """
     import jax  # it reads the environment that is set above
 
-    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+        jax.config.update("jax_disable_most_optimizations", True)
+        yield
     jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()
+    cached = type(functools.cache(print))
+    for found in gc.get_objects():
+        if type(found) is cached and str(found.__module__).startswith("rawsr_jax"):
+            found.cache_clear()

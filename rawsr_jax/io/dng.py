@@ -20,7 +20,8 @@ from rawsr_jax.io.raws import Raw
 from rawsr_jax.io.writers import BIG_TIFF_BYTES, STRIP_ROWS, Canvas, in_strips, in_threads, tiff_writer
 from rawsr_jax.sampling import RGGB, Cell
 
-_OPCODE_LIST_3, _CFA_PATTERN, _TILE = 51022, 33422, 256
+_OPCODE_LIST_3, _CFA_PATTERN = 51022, 33422
+_TILE = (STRIP_ROWS, 512)  # low, since a row of tiles is gathered before it is written
 _LIBRAW_PIXELS = 2**28  # past which its buffer is over the 2 GiB that it allows itself
 
 
@@ -97,8 +98,10 @@ def write_dng(
         options["extratags"] += versions + [tag for tag in tags if tag[0] not in dng_color.OF_THE_RAW]
         writer.write(preview, photometric="rgb", subfiletype=1, subifds=1, rowsperstrip=len(preview), **options)
         data: Any
-        layout: dict[str, Any] = {"tile": (_TILE, _TILE)}
-        tiles = _tiles(in_strips(bands, _TILE, writer.filehandle))
+        rows, columns = _tile_shape(canvas)
+        layout: dict[str, Any] = {"tile": (rows, columns)}
+        strips = in_strips(bands, rows, writer.filehandle)
+        tiles = _tiles(strips, rows, columns)
         if floating:  # editors read floats only as deflated tiles
             data = in_threads(_deflated_floats, tiles, 16)
             layout |= {"compression": "adobe_deflate", "predictor": 3}
@@ -106,8 +109,8 @@ def write_dng(
             data = in_threads(_lossless_jpeg, tiles, 16)
             layout |= {"compression": "jpeg", "compressionargs": {"lossless": True}, "bitspersample": 16}
         else:
-            data = (strip.tobytes() for strip in in_strips(bands, STRIP_ROWS, writer.filehandle))
-            layout = {"rowsperstrip": STRIP_ROWS}
+            data = (strip.tobytes() for strip in strips)
+            layout = {"rowsperstrip": rows}
         writer.write(
             data,
             shape=canvas.shape,
@@ -152,11 +155,16 @@ def write_simulated_dng(
         writer.write(counts, metadata=None, extratags=levels, **layout)
 
 
-def _tiles(rows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    for row in rows:
-        for left in range(0, row.shape[1], _TILE):
-            tile = row[:, left : left + _TILE]
-            yield np.pad(tile, ((0, _TILE - len(tile)), (0, _TILE - tile.shape[1]), (0, 0)), "edge")
+def _tile_shape(canvas: Canvas) -> list[int]:
+    """Sides that divide by 16, as TIFF asks, and lie within the picture: LibRaw misreads a tile that is larger."""
+    return [min(most, max(side // 16, 1) * 16) for most, side in zip(_TILE, canvas.shape)]
+
+
+def _tiles(strips: Iterable[np.ndarray], rows: int, columns: int) -> Iterator[np.ndarray]:
+    for strip in strips:
+        for left in range(0, strip.shape[1], columns):
+            tile = strip[:, left : left + columns]
+            yield np.pad(tile, ((0, rows - len(tile)), (0, columns - tile.shape[1]), (0, 0)), "edge")
 
 
 def _deflated_floats(tile: np.ndarray) -> bytes:

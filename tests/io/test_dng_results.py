@@ -3,11 +3,12 @@ import struct
 import fixtures as fx
 import numpy as np
 import pytest
+import rawpy
 import tifffile
 from scipy import ndimage
 
 from rawsr_jax import upscale_files
-from rawsr_jax.io import dng, raws
+from rawsr_jax.io import dng, dng_color, raws
 from rawsr_jax.io.images import upright
 from rawsr_jax.io.writers import Canvas
 
@@ -72,3 +73,16 @@ def test_a_simulated_dng_says_which_image_is_the_raw(tmp_path):
     dng.write_simulated_dng(tmp_path / "a.dng", fx.mosaicked(VALUES), fx.MATRIX, fx.GAINS, fx.as_uint8(fx.scene()))
     with tifffile.TiffFile(tmp_path / "a.dng") as tiff:
         assert tiff.pages.first.pages[0].aspage().tags[254].value == 0 and tiff.pages.first.tags[274].value == 1
+
+
+@pytest.mark.parametrize("dtype, compress", [("uint16", False), ("uint16", True), ("float32", False)])
+@pytest.mark.parametrize("shape", [(32, 32), (50, 700), (300, 41), (64, 512), (100, 600), (131, 1100)])
+def test_libraw_reads_a_result_of_any_shape(tmp_path, shape, dtype, compress):
+    values = np.random.default_rng(0).uniform(size=(*shape, 3))
+    pixels = (values * (65535 if dtype == "uint16" else 1)).astype(dtype)
+    canvas = Canvas(pixels.shape, dtype, compress=compress)
+    tags = list(dng_color.basic_color_tags("Test", np.eye(3), np.ones(3)).values())
+    dng.write_dng(tmp_path / "a.dng", canvas, np.array_split(pixels, 3), fx.as_uint8(fx.scene()), tags, [])
+    with rawpy.imread(str(tmp_path / "a.dng")) as raw:
+        read = raw.raw_image[..., :3] / raw.white_level
+    np.testing.assert_allclose(read, values, atol=1e-4)  # LibRaw cuts floats to 14 bits

@@ -22,10 +22,12 @@ from rawsr_jax.pipeline.straighten import Straighten
 from rawsr_jax.pipeline.tile_program import for_restoring, render_tile, restore_tile
 from rawsr_jax.runtime.kernels import inference_variables
 from rawsr_jax.runtime.tiler import Progress, Stage, Tiles
+from rawsr_jax.sampling import BAYER, Sampling
 
 SCALES = (0.25, 4)
-# In raw pixels. Past the first, glibc maps a tile's scratch memory anew each time; only a wide halo makes up for that.
-_CPU_TILE, _WIDE_HALO_TILE, _ACCELERATOR_TILE = 304, 408, 1536
+# In raw pixels. The first two keep `fast`'s scratch memory under 32 MiB, past which glibc maps it anew for each tile.
+# Only a wide halo makes up for that.
+_BAYER_TILE, _OTHER_SENSOR_TILE, _WIDE_HALO_TILE, _ACCELERATOR_TILE = 336, 304, 408, 1536
 _AHEAD = ThreadPoolExecutor(1)
 
 
@@ -82,7 +84,7 @@ class Enlarger:
         plan = Plan(
             frame.sampling,
             model,
-            tile or _tile_side(model.halo),
+            tile or _tile_side(frame.sampling, model.halo),
             finish.dtype,
             blend=not model.estimates_blur and (varying or controls.strength != 1),
             grain=varying or controls.denoise != 1,
@@ -129,9 +131,9 @@ class Enlarger:
         """A box of the result's own pixels."""
         return self._on_grid(box).pixels(box)
 
-    def compile(self) -> None:
+    def compile(self) -> jax.stages.Compiled:
         """Make the program that restores tiles."""
-        restore_tile.compiled(*for_restoring(self.plan, next(self._settings)), *self._inputs(0, 0))
+        return restore_tile.compiled(*for_restoring(self.plan, next(self._settings)), *self._inputs(0, 0))
 
     def _scaled(self, length: int) -> int:
         return max(round(length * self.scale), 1)
@@ -198,7 +200,8 @@ def _settings(plan: Plan, frame: Frame, measured: Measurements, finish: Finish, 
     )
 
 
-def _tile_side(halo: int) -> int:
+def _tile_side(sampling: Sampling, halo: int) -> int:
     if jax.default_backend() != "cpu":
         return _ACCELERATOR_TILE
-    return _CPU_TILE if 6 * halo < _CPU_TILE else _WIDE_HALO_TILE
+    side = _BAYER_TILE if sampling == BAYER else _OTHER_SENSOR_TILE
+    return side if 4 * halo < side else _WIDE_HALO_TILE

@@ -52,3 +52,10 @@ def test_a_raw_that_is_sharp_already_does_not_ring(tmp_path):
     path = fx.write_dng(tmp_path / "a.dng", fx.halved(fx.sensed(TRUTH)), None)
     lanczos = Image.fromarray(fx.as_uint8(fx.libraw(path))).resize((384, 384), Image.LANCZOS)
     assert fx.psnr(upscale(path), TRUTH) > fx.psnr(np.asarray(lanczos), TRUTH) + 0.5
+
+
+@pytest.mark.parametrize("cell", [fx.CELLS["GBRG"], fx.X_TRANS, None], ids=["bayer", "xtrans", "linear"])
+def test_a_tiles_scratch_memory_is_small_enough_for_glibc_to_keep(tmp_path, cell):
+    photograph = Photograph(fx.write_dng(tmp_path / "a.dng", SOFT, cell), "fast")
+    program = photograph.enlarger(photograph.finish(SRGB, "uint16")).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 2**25

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rawsr_jax.interpolator.interpolation import interpolate
     from rawsr_jax.pipeline.arrays import restore
 
-__version__ = "0.6.6"
+__version__ = "0.6.7"
 __all__ = ["InputError", "interpolate", "models", "ops", "restore", "upscale", "upscale_files"]
 _HOMES = {
     "interpolate": "interpolator.interpolation",

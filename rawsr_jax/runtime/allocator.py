@@ -45,9 +45,9 @@ def restart_with_huge_pages() -> None:
 
 
 def tune_for_tiles() -> None:
-    """Keep blocks of over 32 MiB in the heap only where they are slow to map anew. There they leave large holes."""
+    """Keep a tile's scratch memory in the heap only where it is slow to map anew. There it leaves holes of 0.2 GB."""
     huge = _offers_huge_pages() and _HUGE_PAGES in os.environ.get("GLIBC_TUNABLES", "")
-    _keep_freed_memory(2**25 if huge else 2**27, one_heap=(os.process_cpu_count() or 1) <= _FEW_CORES)
+    _keep_freed_memory(2**24 if huge else 2**27, one_heap=(os.process_cpu_count() or 1) <= _FEW_CORES)
 
 
 def tune_for_training() -> None:

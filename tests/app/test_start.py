@@ -43,7 +43,7 @@ def test_the_command_restarts_once_at_most_and_loses_nothing(offered, before, st
 @pytest.mark.parametrize(
     "library, kernel, tunables, largest",
     [
-        (("glibc", "2.36"), "always [madvise] never", "glibc.malloc.hugetlb=1", 2**25),
+        (("glibc", "2.36"), "always [madvise] never", "glibc.malloc.hugetlb=1", 2**24),
         (("glibc", "2.36"), "always [madvise] never", "", 2**27),
         (("glibc", "2.36"), "always madvise [never]", "glibc.malloc.hugetlb=1", 2**27),
         (("glibc", "2.36"), None, "glibc.malloc.hugetlb=1", 2**27),
